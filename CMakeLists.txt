@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.20)
+project(howdah VERSION 0.1.0 LANGUAGES C)
+
+option(HOWDAH_TESTS "Build the unit tests" OFF)
+option(HOWDAH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HOWDAH_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 HD_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -Wno-missing-field-initializers -fstack-protector-strong)
+if(HOWDAH_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(HOWDAH_SANITIZE)
+  add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET libevent_core jansson yaml-0.1)
+# Only the headers of these are used here. Linking them would add milliseconds to every start,
+# so the code that needs one loads it: see src/base/late.h.
+pkg_check_modules(LATE REQUIRED libcurl libcrypto expat libarchive libzstd)
+
+file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c)
+list(FILTER SOURCES EXCLUDE REGEX "/src/cli/main\\.c$")
+add_library(howdah_core STATIC ${SOURCES})
+target_include_directories(howdah_core PUBLIC src)
+target_include_directories(howdah_core SYSTEM PUBLIC ${LATE_INCLUDE_DIRS})
+target_link_libraries(howdah_core PUBLIC PkgConfig::LINKED Threads::Threads ${CMAKE_DL_LIBS})
+
+add_executable(howdah src/cli/main.c)
+target_link_libraries(howdah PRIVATE howdah_core)
+install(TARGETS howdah)
+
+if(HOWDAH_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

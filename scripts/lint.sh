@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# ./dev lint: every linter, on the given files or on all. --fix formats them first.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source scripts/setup.sh
+
+fix=false
+if [[ ${1:-} == --fix ]]; then
+    fix=true
+    shift
+fi
+need_packages git clang-format clang-tidy shellcheck
+build howdah
+bin=$(tools lint)/bin
+files=$(git ls-files --cached --others --exclude-standard -- "$@" | sort -u |
+    while read -r file; do [[ ! -f $file ]] || echo "$file"; done)
+
+# Runs a command on the files that match a pattern, if there are any.
+on() {
+    local pattern=$1
+    shift
+    { grep -E "$pattern" <<<"$files" || true; } | xargs -r -d '\n' "$@"
+}
+
+if $fix; then
+    on '\.[ch]$' clang-format -i
+    on '\.py$' "$bin/ruff" check -q --fix-only
+    on '\.py$' "$bin/ruff" format -q
+fi
+failed=()
+on '\.[ch]$' clang-format --dry-run --Werror || failed+=(clang-format)
+on '\.py$' "$bin/ruff" check -q || failed+=(ruff)
+on '\.py$' "$bin/ruff" format -q --diff || failed+=("ruff format")
+# One run a folder, since scripts in different folders may share a name.
+for folder in $(on '\.py$' dirname | { grep -v '^tests' || true; } | sort -u); do
+    on "^$folder/[^/]*\.py$" "$bin/mypy" --no-error-summary || failed+=("mypy in $folder")
+done
+on '(\.sh|^dev|^\.ci/run)$' shellcheck -x || failed+=(shellcheck)
+on '\.c$' -P "$(nproc)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2) ||
+    failed+=(clang-tidy)
+((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
+say "lint passed"

@@ -1,0 +1,84 @@
+# shellcheck shell=bash
+# Functions that install and build, for ./dev and its scripts. Source it from the project's root.
+
+export HOWDAH_DEV_CACHE=${HOWDAH_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/howdah-dev}
+
+say() { echo "dev: $*" >&2; }
+
+die() {
+    say "$@"
+    exit 1
+}
+
+# Installs Debian packages where it may, and otherwise says exactly what to install.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "not a Debian system: assuming that you have the equivalents of: $*"
+        return
+    fi
+    local package missing=() root=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        sudo -n true 2>/dev/null ||
+            die "packages are missing. Run this, then try again:
+    sudo apt-get update && sudo apt-get install ${missing[*]}"
+        root=(sudo -n)
+    fi
+    say "installing ${missing[*]}"
+    local apt=("${root[@]}" env DEBIAN_FRONTEND=noninteractive
+        apt-get -qq -o DPkg::Lock::Timeout=300)
+    "${apt[@]}" update >&2 || say "could not refresh the package lists; trying the ones we have"
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null ||
+        die "could not install ${missing[*]}"
+}
+
+build() {
+    need_packages gcc libc6-dev cmake ninja-build pkg-config libevent-dev libjansson-dev \
+        libyaml-dev libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev libzstd-dev \
+        libcmocka-dev
+    local dir=build sanitize=OFF log
+    if [[ ${1:-} == --sanitize ]]; then
+        dir=build-sanitize sanitize=ON
+        shift
+    fi
+    [[ -f $dir/build.ninja ]] ||
+        cmake -S . -B $dir -G Ninja -DHOWDAH_TESTS=ON -DHOWDAH_SANITIZE=$sanitize \
+            -DHOWDAH_WERROR="${CI:-OFF}" >/dev/null
+    log=$(ninja -C $dir "${@:-howdah}" 2>&1) || die "the build failed:
+$log"
+    grep -A6 'warning:' <<<"$log" >&2 || true
+}
+
+# Prints the prefix of an environment, installed first if need be. scripts/envs/NAME.txt lists
+# packages from PyPI; scripts/envs/NAME.conda lists packages from conda-forge.
+tools() {
+    local spec=scripts/envs/$1.txt prefix
+    [[ -f $spec ]] || spec=scripts/envs/$1.conda
+    [[ -f $spec ]] || die "there is no scripts/envs/$1.txt or $1.conda"
+    prefix=$HOWDAH_DEV_CACHE/envs/$1-$(sha256sum <"$spec" | cut -c1-12)
+    mkdir -p "$HOWDAH_DEV_CACHE/envs"
+    (
+        flock 9
+        [[ -f $prefix.ready && -d $prefix ]] && exit
+        say "installing $spec"
+        rm -rf "$prefix"
+        if [[ $spec == *.txt ]]; then
+            need_packages python3 python3-venv ca-certificates
+            # The system's own, which outlives any environment that is active now.
+            "$(PATH=/usr/bin:$PATH command -v python3)" -m venv "$prefix" &&
+                "$prefix/bin/pip" install -q --disable-pip-version-check -r "$spec"
+        else
+            command -v micromamba >/dev/null ||
+                die "$spec needs micromamba: see https://mamba.readthedocs.io"
+            mapfile -t packages < <(grep -v '^\(#\|$\)' "$spec")
+            micromamba create -q -y -r "$HOWDAH_DEV_CACHE/mamba" -p "$prefix" \
+                --override-channels -c conda-forge "${packages[@]}"
+        fi >&2 || die "could not install $spec"
+        touch "$prefix.ready"
+    ) 9>"$prefix.lock" || return 1
+    echo "$prefix"
+}

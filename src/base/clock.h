@@ -1,0 +1,19 @@
+#ifndef HD_BASE_CLOCK_H
+#define HD_BASE_CLOCK_H
+#include <stdint.h>
+#include <sys/time.h>
+
+/* Never steps, and is comparable between processes of one host. */
+int64_t hd_clock_steady_us(void);
+int64_t hd_clock_steady_ms(void);
+
+/* Since 1970. For records; never for a deadline. */
+int64_t hd_clock_wall_ms(void);
+
+/* Returns early on a signal. */
+void hd_clock_sleep_ms(int64_t ms);
+
+/* A negative time gives zero. */
+struct timeval hd_clock_timeval(int64_t ms);
+
+#endif

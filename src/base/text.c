@@ -1,0 +1,254 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+char *hd_format(const char *fmt, ...)
+{
+    char small[256];
+    va_list args;
+    va_start(args, fmt);
+    int len = vsnprintf(small, sizeof small, fmt, args);
+    va_end(args);
+    if (len < (int)sizeof small)
+        return hd_copy_part(small, HD_MAX(len, 0));
+    char *text = hd_must(malloc(len + 1));
+    va_start(args, fmt);
+    vsnprintf(text, len + 1, fmt, args);
+    va_end(args);
+    return text;
+}
+
+char *hd_copy(const char *text)
+{
+    return text ? hd_must(strdup(text)) : NULL;
+}
+
+char *hd_copy_part(const char *text, size_t len)
+{
+    return hd_must(strndup(text, len));
+}
+
+void hd_replace(char **field, const char *text)
+{
+    char *copy = hd_copy(text);
+    free(*field);
+    *field = copy;
+}
+
+bool hd_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+bool hd_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool hd_ends_with(const char *text, const char *suffix)
+{
+    size_t len = strlen(text), suffix_len = strlen(suffix);
+    return len >= suffix_len && strcmp(text + len - suffix_len, suffix) == 0;
+}
+
+const char *hd_getenv(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* The length of the well-formed character that starts here, or 0. */
+static size_t utf8_length(const unsigned char *at, size_t left)
+{
+    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (at[0] < 0x80)
+        return 1;
+    size_t len = at[0] >= 0xf8 ? 0 : at[0] >= 0xf0 ? 4 : at[0] >= 0xe0 ? 3 : at[0] >= 0xc0 ? 2 : 0;
+    if (len == 0 || len > left)
+        return 0;
+    uint32_t code = at[0] & (0x7f >> len);
+    for (size_t i = 1; i < len; i++) {
+        if ((at[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (at[i] & 0x3f);
+    }
+    bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    return code < least[len] || code > 0x10ffff || surrogate ? 0 : len;
+}
+
+bool hd_text_is_utf8(const char *bytes, size_t len)
+{
+    for (size_t at = 0, step; at < len; at += step)
+        if (!(step = utf8_length((const unsigned char *)bytes + at, len - at)))
+            return false;
+    return true;
+}
+
+/* The length of the ESC [ ... letter sequence that starts here, or 0. */
+static size_t escape_length(const unsigned char *at, size_t left)
+{
+    if (left < 3 || at[0] != 0x1b || at[1] != '[')
+        return 0;
+    size_t len = 2;
+    while (len < left && at[len] >= 0x20 && at[len] < 0x40)
+        len++;
+    return len < left && isalpha(at[len]) ? len + 1 : 0;
+}
+
+char *hd_text_printable(const char *bytes, size_t len)
+{
+    char *text = hd_alloc(len * 3 + 1, 1), *out = text;
+    const unsigned char *at = (const unsigned char *)bytes, *end = at + len;
+    while (at < end) {
+        size_t step = escape_length(at, end - at);
+        if (step) {
+            at += step;
+            continue;
+        }
+        step = utf8_length(at, end - at);
+        bool control = (*at < 0x20 && *at != '\n' && *at != '\t') || *at == 0x7f ||
+                       (step == 2 && at[0] == 0xc2 && at[1] < 0xa0);
+        out = step && !control ? mempcpy(out, at, step) : stpcpy(out, "\xef\xbf\xbd");
+        at += step ? step : 1;
+    }
+    return text;
+}
+
+char *hd_text_quoted(const char *word)
+{
+    bool plain = *word != '\0';
+    for (const char *at = word; *at; at++)
+        plain = plain && (isalnum((unsigned char)*at) || strchr("-_./:=,+@%", *at));
+    if (plain)
+        return hd_copy(word);
+    char *quoted = hd_alloc(strlen(word) * 4 + 3, 1), *out = stpcpy(quoted, "'");
+    for (const char *at = word; *at; at++)
+        out = *at == '\'' ? stpcpy(out, "'\\''") : mempcpy(out, at, 1);
+    *out = '\'';
+    return quoted;
+}
+
+void hd_strings_take(hd_strings *list, char *text)
+{
+    /* Doubles whenever the count reaches a power of two, so no capacity need be kept. */
+    if ((list->count & (list->count - 1)) == 0)
+        list->items = hd_resize(list->items, list->count * 2 + 2, sizeof(char *));
+    list->items[list->count++] = text;
+    list->items[list->count] = NULL;
+}
+
+void hd_strings_add(hd_strings *list, const char *text)
+{
+    hd_strings_take(list, hd_copy(text));
+}
+
+void hd_strings_extend(hd_strings *list, const hd_strings *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        hd_strings_add(list, more->items[i]);
+}
+
+bool hd_strings_has(const hd_strings *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (hd_equal(list->items[i], text))
+            return true;
+    return false;
+}
+
+static int compare_strings(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void hd_strings_sort(hd_strings *list)
+{
+    if (list->count)
+        qsort(list->items, list->count, sizeof(char *), compare_strings);
+}
+
+char *hd_strings_join(const hd_strings *list, const char *separator)
+{
+    size_t size = 1;
+    for (size_t i = 0; i < list->count; i++)
+        size += strlen(list->items[i]) + strlen(separator);
+    char *text = hd_alloc(size, 1), *out = text;
+    for (size_t i = 0; i < list->count; i++)
+        out = stpcpy(i ? stpcpy(out, separator) : out, list->items[i]);
+    return text;
+}
+
+void hd_strings_clear(hd_strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (hd_strings){0};
+}
+
+enum { LONGEST_WORD = 63 };
+
+static bool same_letter(char a, char b)
+{
+    return tolower((unsigned char)a) == tolower((unsigned char)b);
+}
+
+/* Edits between two words, where swapping two neighbours is one edit. */
+static int distance(const char *a, int a_len, const char *b, int b_len)
+{
+    int cost[LONGEST_WORD + 1][LONGEST_WORD + 1] = {{0}};
+    for (int i = 0; i <= a_len; i++) {
+        for (int j = 0; j <= b_len; j++) {
+            if (i == 0 || j == 0) {
+                cost[i][j] = i + j;
+                continue;
+            }
+            int best = HD_MIN(cost[i - 1][j], cost[i][j - 1]) + 1;
+            best = HD_MIN(best, cost[i - 1][j - 1] + !same_letter(a[i - 1], b[j - 1]));
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = HD_MIN(best, cost[i - 2][j - 2] + 1);
+            cost[i][j] = best;
+        }
+    }
+    return cost[a_len][b_len];
+}
+
+const char *hd_text_nearest(const char *word, const hd_strings *candidates)
+{
+    int len = (int)strnlen(word, LONGEST_WORD);
+    int letters = len - (int)HD_MIN(strspn(word, "-"), (size_t)len);
+    int allowed = letters <= 4 ? 1 : letters <= 8 ? 2 : 3;
+    int best = allowed + 1;
+    const char *nearest = NULL;
+    for (size_t i = 0; i < candidates->count; i++) {
+        const char *candidate = candidates->items[i];
+        int edits = distance(word, len, candidate, (int)strnlen(candidate, LONGEST_WORD));
+        bool part = letters >= 3 && (strstr(candidate, word) ||
+                                     (strlen(candidate) >= 4 && strstr(word, candidate)));
+        if (part)
+            edits = HD_MIN(edits, allowed);
+        if (edits < best) {
+            best = edits;
+            nearest = candidate;
+        }
+    }
+    return nearest;
+}
+
+void hd_error_unknown(hd_error *err, const char *what, const char *word,
+                      const hd_strings *candidates)
+{
+    HD_AUTO(text) char *shown = hd_text_printable(word, strnlen(word, 200));
+    HD_AUTO(text) char *all = hd_strings_join(candidates, ", ");
+    const char *nearest = hd_text_nearest(word, candidates);
+    hd_refuse(err, NULL, "unknown %s \"%s\"", what, shown);
+    if (nearest)
+        hd_hint(err, "did you mean \"%s\"?", nearest);
+    else if (candidates->count)
+        hd_hint(err, "use one of: %s", all);
+}

@@ -1,0 +1,45 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/command.h"
+
+static const hd_command *const commands[] = {
+    NULL,
+};
+
+static const hd_command howdah = {
+    .name = "howdah",
+    .summary = "Howdah starts a gang of training processes, watches it, and records what happened.",
+    .usage = "COMMAND [options]      (howdah COMMAND --help, howdah --version)",
+    .examples = "  howdah run -n 4 train.py --lr 0.1\n"
+                "  howdah show last\n"
+                "  howdah logs last --task worker-0",
+    .subcommands = commands,
+};
+
+/* With 0, 1 or 2 closed, the next file opened would take its place and be written over. */
+static void fill_standard_streams(void)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            _exit(HD_EXIT_FAILURE);
+}
+
+int main(int argc, char **argv)
+{
+    fill_standard_streams();
+    int status = 0;
+    if (argc == 2 && hd_equal(argv[1], "--version"))
+        puts("howdah " HD_VERSION);
+    else
+        status = hd_command_run(&howdah, argc - 1, argv + 1);
+    if (fflush(stdout) != 0 && errno != EPIPE && status == 0) {
+        hd_error err;
+        hd_fail(&err, errno, NULL, "writing to standard output");
+        return hd_error_print(&err);
+    }
+    return status;
+}

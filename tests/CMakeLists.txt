@@ -1,0 +1,14 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Each unit/NAME_test.c is one program. Sources in unit/NAME/ are its helpers.
+file(GLOB UNIT_TESTS CONFIGURE_DEPENDS unit/*_test.c)
+foreach(source ${UNIT_TESTS})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX REPLACE "_test$" "" stem ${name})
+  file(GLOB helpers CONFIGURE_DEPENDS unit/${stem}/*.c)
+  add_executable(${name} ${source} ${helpers})
+  target_include_directories(${name} PRIVATE unit)
+  target_link_libraries(${name} PRIVATE howdah_core PkgConfig::CMOCKA)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
+endforeach()
