@@ -1,0 +1,78 @@
+#ifndef HD_FS_DRIVER_H
+#define HD_FS_DRIVER_H
+#include "fs/fs.h"
+#include "fs/url.h"
+
+/* What to read, and where it goes. */
+typedef struct {
+    int64_t offset, length; /* as in hd_fs_read, but the length is never 0 */
+    uint64_t version;       /* from an earlier stat or listing, or 0; may save a request */
+    hd_fs_sink *sink;
+    void *context;
+} hd_fs_reading;
+
+/* A filesystem: one of these, and one row in fs.c. The functions keep the promises of fs.h.
+ * Their errors give only the reason, since fs.c adds the operation and the URL. Those that a
+ * filesystem cannot offer are NULL. */
+typedef struct {
+    const char *const *schemes; /* ends with NULL */
+    int (*stat)(const hd_url *url, hd_fs_entry *entry, hd_error *err);
+    /* In any order, with drafts. */
+    int (*list)(const hd_url *url, hd_fs_listing *listing, hd_error *err);
+    /* Only where it is cheaper than listing each directory. */
+    int (*walk)(const hd_url *url, hd_fs_listing *listing, hd_error *err);
+    int (*read)(const hd_url *url, const hd_fs_reading *reading, hd_error *err);
+    int (*write)(const hd_url *url, const hd_fs_source *source, int mode, hd_error *err);
+    int (*mkdir)(const hd_url *url, int mode, hd_error *err);
+    int (*remove)(const hd_url *url, bool recursive, hd_error *err);
+    int (*rename)(const hd_url *from, const hd_url *to, hd_error *err);
+    int (*chmod)(const hd_url *url, int mode, hd_error *err);
+} hd_fs_driver;
+
+extern const hd_fs_driver hd_fs_local;
+
+/* hd_fs_read, for a caller that knows the file's version. */
+int hd_fs_read_version(const char *url, const hd_fs_reading *reading, hd_error *err);
+
+/* Puts "DOING URL: " before the error, without the URL's secrets, and gives -1. */
+#define hd_fs_blame(err, doing, url) (hd_fs_error_blame(err, doing, url), hd_failed())
+void hd_fs_error_blame(hd_error *err, const char *doing, const char *url);
+
+/* What drivers share. */
+
+/* The listing takes over the entry's name. */
+void hd_fs_listing_add(hd_fs_listing *listing, hd_fs_entry entry);
+
+/* A fresh name for a draft in the same directory as the path. The caller frees. */
+char *hd_fs_draft_path(const char *path);
+
+/* Whoever may read a file may enter the directories that are made for it. */
+int hd_fs_parent_mode(int file_mode);
+
+/* Folds more bytes into an entry's version, which starts at 0. */
+uint64_t hd_fs_version(uint64_t version, const void *bytes, size_t len);
+
+/* Fills the buffer from the source, at this offset unless it is a stream. Returns the count,
+ * which is less than len only at the source's end. */
+ssize_t hd_fs_source_read(const hd_fs_source *source, int64_t offset, void *buffer, size_t len,
+                          hd_error *err);
+
+/* -1, with cause EINTR, once hd_fs_interrupt has been called. */
+int hd_fs_check_interrupt(hd_error *err);
+
+/* Both give -1. */
+/* The error is the errno value's own words. */
+#define hd_fs_fail(err, cause, hint) (hd_fs_error(err, cause, hint, NULL), hd_failed())
+/* The error has this cause, in other words: usually the server's. */
+#define hd_fs_fail_as(err, cause, hint, ...)                                                       \
+    (hd_fs_error(err, cause, hint, __VA_ARGS__), hd_failed())
+void hd_fs_error(hd_error *err, int cause, const char *hint, const char *fmt, ...) HD_PRINTF(4);
+
+#define hd_fs_refuse_root(err)                                                                     \
+    hd_refuse(err, "name what is in it instead", "it is the root of its filesystem")
+#define hd_fs_refuse_crossing(err)                                                                 \
+    hd_fs_fail_as(err, EXDEV, "copy it with get and put, then rm it",                              \
+                  "they are on different filesystems")
+#define hd_fs_refuse_directory(err) hd_fs_fail(err, EISDIR, "add -r to take all that is in it")
+
+#endif
