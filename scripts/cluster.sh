@@ -1,0 +1,17 @@
+# shellcheck shell=bash
+# ./dev cluster: installs what the named clusters need, then hands over to cluster/main.py.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source scripts/setup.sh
+
+need_packages python3
+if [[ ${1:-} == up ]]; then
+    names=${*:2}
+    if [[ ${names:-hdfs} == *hdfs* ]]; then
+        need_packages default-jre-headless maven ca-certificates
+    fi
+    if [[ $names == *kerberos* ]]; then
+        need_packages krb5-kdc krb5-admin-server krb5-user openssl
+    fi
+fi
+exec "$(PATH=/usr/bin:$PATH command -v python3)" scripts/cluster/main.py "$@"
