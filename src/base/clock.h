@@ -10,6 +10,9 @@ int64_t hd_clock_steady_ms(void);
 /* Since 1970. For records; never for a deadline. */
 int64_t hd_clock_wall_ms(void);
 
+/* "2024-01-31T23:59:59.123Z", or with an offset, in ms since 1970; 0 if it is not such a time. */
+int64_t hd_clock_parse_utc_ms(const char *text);
+
 /* Returns early on a signal. */
 void hd_clock_sleep_ms(int64_t ms);
 

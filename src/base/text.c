@@ -33,6 +33,15 @@ char *hd_copy_part(const char *text, size_t len)
     return hd_must(strndup(text, len));
 }
 
+char *hd_text_trimmed(const char *text)
+{
+    text += strspn(text, " \t\r\n");
+    size_t len = strlen(text);
+    while (len && isspace((unsigned char)text[len - 1]))
+        len--;
+    return hd_copy_part(text, len);
+}
+
 void hd_replace(char **field, const char *text)
 {
     char *copy = hd_copy(text);

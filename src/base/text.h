@@ -11,6 +11,8 @@ char *hd_format(const char *fmt, ...) HD_PRINTF(1) __attribute__((returns_nonnul
 /* NULL gives NULL. */
 char *hd_copy(const char *text);
 char *hd_copy_part(const char *text, size_t len) __attribute__((returns_nonnull));
+/* Without the white space at both ends. */
+char *hd_text_trimmed(const char *text) __attribute__((returns_nonnull));
 /* Frees *field and stores a copy of text, which may be NULL or point into *field. */
 void hd_replace(char **field, const char *text);
 
