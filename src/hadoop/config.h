@@ -1,0 +1,40 @@
+#ifndef HD_HADOOP_CONFIG_H
+#define HD_HADOOP_CONFIG_H
+#include <stdbool.h>
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+/* A cluster's *-site.xml files, read as Hadoop reads them. Hadoop's defaults live in its jars,
+ * so whoever asks for a setting supplies its default. Safe to read from several threads. */
+typedef struct hd_hadoop_config hd_hadoop_config;
+
+/* The directory may be NULL, which gives no settings. The caller frees. */
+hd_hadoop_config *hd_hadoop_config_read(const char *dir, hd_error *err);
+void hd_hadoop_config_free(hd_hadoop_config *config);
+HD_DEFINE_DROP(hadoop_config, hd_hadoop_config, hd_hadoop_config_free)
+
+/* The one that HADOOP_CONF_DIR or HADOOP_HOME names, read once for the process. Borrowed. */
+const hd_hadoop_config *hd_hadoop_config_current(hd_error *err);
+
+/* The value, expanded and trimmed; NULL if it is unset or blank. The caller frees. */
+char *hd_hadoop_get(const hd_hadoop_config *config, const char *key_fmt, ...) HD_PRINTF(2);
+
+/* Whether the value is this word, in any case. */
+bool hd_hadoop_is(const hd_hadoop_config *config, const char *key, const char *word);
+
+/* Adds, sorted, what follows the prefix in each key that has it. */
+void hd_hadoop_keys_after(const hd_hadoop_config *config, const char *prefix, hd_strings *rests);
+
+/* Adds the trimmed items of a comma-separated value, which may be NULL. */
+void hd_hadoop_split(const char *value, hd_strings *items);
+
+/* Refuses because a setting is missing, and says where it was looked for. */
+void hd_hadoop_error_missing(const hd_hadoop_config *config, const char *key, hd_error *err);
+#define hd_hadoop_refuse_missing(...) (hd_hadoop_error_missing(__VA_ARGS__), hd_failed())
+
+/* Who this process is under simple authentication. The caller frees. */
+char *hd_hadoop_user(void);
+
+#endif
