@@ -39,6 +39,14 @@ void hd_fs_error(hd_error *err, int cause, const char *hint, const char *fmt, ..
     err->cause = cause;
 }
 
+void hd_fs_hide(hd_error *err, const char *secret)
+{
+    size_t len = secret ? strlen(secret) : 0;
+    /* A short one, such as "test", would blank ordinary words. */
+    for (char *at = err->text; len >= 8 && (at = strstr(at, secret));)
+        memmove(mempcpy(at, "***", 3), at + len, strlen(at + len) + 1);
+}
+
 void hd_fs_listing_add(hd_fs_listing *listing, hd_fs_entry entry)
 {
     if ((listing->count & (listing->count - 1)) == 0)
@@ -78,6 +86,16 @@ uint64_t hd_fs_version(uint64_t version, const void *bytes, size_t len)
     for (size_t i = 0; i < len; i++)
         version = (version ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
     return version;
+}
+
+int hd_fs_reading_give(hd_fs_reading *reading, const void *bytes, size_t len, hd_error *err)
+{
+    if (reading->sink(reading->context, bytes, len, err) < 0)
+        return -1;
+    reading->offset += len;
+    if (reading->length > 0)
+        reading->length -= len;
+    return 0;
 }
 
 ssize_t hd_fs_source_read(const hd_fs_source *source, int64_t offset, void *buffer, size_t len,

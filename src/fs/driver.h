@@ -16,6 +16,8 @@ typedef struct {
  * filesystem cannot offer are NULL. */
 typedef struct {
     const char *const *schemes; /* ends with NULL */
+    /* Applies the configuration, which may put another filesystem's URL in this one's place. */
+    int (*settle)(hd_url *url, hd_error *err);
     int (*stat)(const hd_url *url, hd_fs_entry *entry, hd_error *err);
     /* In any order, with drafts. */
     int (*list)(const hd_url *url, hd_fs_listing *listing, hd_error *err);
@@ -29,7 +31,10 @@ typedef struct {
     int (*chmod)(const hd_url *url, int mode, hd_error *err);
 } hd_fs_driver;
 
-extern const hd_fs_driver hd_fs_local;
+extern const hd_fs_driver hd_fs_local, hd_fs_webhdfs, hd_fs_viewfs, hd_fs_s3, hd_fs_http;
+
+/* How often a whole file is read from its start, if it keeps being replaced (cause ESTALE). */
+enum { HD_FS_FRESH_STARTS = 3 };
 
 /* hd_fs_read, for a caller that knows the file's version. */
 int hd_fs_read_version(const char *url, const hd_fs_reading *reading, hd_error *err);
@@ -57,6 +62,9 @@ uint64_t hd_fs_version(uint64_t version, const void *bytes, size_t len);
 ssize_t hd_fs_source_read(const hd_fs_source *source, int64_t offset, void *buffer, size_t len,
                           hd_error *err);
 
+/* Hands bytes to the sink, and moves the reading past them. */
+int hd_fs_reading_give(hd_fs_reading *reading, const void *bytes, size_t len, hd_error *err);
+
 /* -1, with cause EINTR, once hd_fs_interrupt has been called. */
 int hd_fs_check_interrupt(hd_error *err);
 
@@ -68,11 +76,20 @@ int hd_fs_check_interrupt(hd_error *err);
     (hd_fs_error(err, cause, hint, __VA_ARGS__), hd_failed())
 void hd_fs_error(hd_error *err, int cause, const char *hint, const char *fmt, ...) HD_PRINTF(4);
 
+/* Blanks a secret, which may be NULL, that a server has repeated in an error. */
+void hd_fs_hide(hd_error *err, const char *secret);
+
 #define hd_fs_refuse_root(err)                                                                     \
     hd_refuse(err, "name what is in it instead", "it is the root of its filesystem")
 #define hd_fs_refuse_crossing(err)                                                                 \
     hd_fs_fail_as(err, EXDEV, "copy it with get and put, then rm it",                              \
                   "they are on different filesystems")
+#define hd_fs_refuse_changed(err)                                                                  \
+    hd_fs_fail_as(err, ESTALE, "try again", "it was replaced while it was being read")
+#define hd_fs_refuse_nesting(err) hd_fs_fail_as(err, EINVAL, NULL, "it cannot move into itself")
+#define hd_fs_refuse_occupied(err, by_directory)                                                   \
+    hd_fs_fail_as(err, (by_directory) ? EISDIR : ENOTDIR, "remove that first",                     \
+                  "a %s is in the way", (by_directory) ? "directory" : "file")
 #define hd_fs_refuse_directory(err) hd_fs_fail(err, EISDIR, "add -r to take all that is in it")
 
 #endif

@@ -6,13 +6,11 @@
 #include "base/text.h"
 #include "fs/driver.h"
 
-static const hd_fs_driver *const drivers[] = {&hd_fs_local};
+static const hd_fs_driver *const drivers[] = {&hd_fs_local, &hd_fs_webhdfs, &hd_fs_viewfs,
+                                              &hd_fs_s3, &hd_fs_http};
 
-/* Parses the URL and finds its filesystem. */
-static const hd_fs_driver *resolve(const char *text, hd_url *url, hd_error *err)
+static const hd_fs_driver *find_driver(const hd_url *url, hd_error *err)
 {
-    if (hd_url_parse(text, url, err) < 0)
-        return NULL;
     HD_AUTO(strings) hd_strings known = {0};
     for (size_t i = 0; i < HD_COUNT(drivers); i++) {
         for (const char *const *scheme = drivers[i]->schemes; *scheme; scheme++) {
@@ -23,6 +21,24 @@ static const hd_fs_driver *resolve(const char *text, hd_url *url, hd_error *err)
     }
     hd_refuse_unknown(err, "scheme", url->scheme, &known);
     return NULL;
+}
+
+/* Parses the URL and finds its filesystem. */
+static const hd_fs_driver *resolve(const char *text, hd_url *url, hd_error *err)
+{
+    if (hd_url_parse(text, url, err) < 0)
+        return NULL;
+    /* hdfs:///path can lead to viewfs, and that to a name service. */
+    const hd_fs_driver *driver = NULL, *next;
+    for (int turns = 0; (next = find_driver(url, err)) && next != driver; turns++) {
+        driver = next;
+        if (turns > 3)
+            hd_refuse(err, "give each link's target a host or a name service",
+                      "the viewfs mount table leads back to itself");
+        if (turns > 3 || (driver->settle && driver->settle(url, err) < 0))
+            return NULL;
+    }
+    return next;
 }
 
 void hd_fs_error_blame(hd_error *err, const char *doing, const char *url)
@@ -98,10 +114,25 @@ int hd_fs_list(const char *url, hd_fs_listing *listing, hd_error *err)
     return 0;
 }
 
+/* An S3 key can be anything, and would lead a copy of the tree out of its directory. */
+static int check_names(const char *url, const hd_fs_listing *listing, hd_error *err)
+{
+    for (size_t i = 0; i < listing->count; i++) {
+        HD_AUTO(text) char *path = hd_format("/%s/", listing->entries[i].name);
+        if (strstr(path, "//") || strstr(path, "/./") || strstr(path, "/../")) {
+            hd_fs_fail_as(err, EINVAL, "rename that file with the tool that wrote it",
+                          "the name \"%s\" has an empty, \".\" or \"..\" part",
+                          listing->entries[i].name);
+            return hd_fs_blame(err, "listing", url);
+        }
+    }
+    return 0;
+}
+
 static int walk_by_listing(const char *url, hd_fs_listing *found, hd_error *err)
 {
     HD_AUTO(listing) hd_fs_listing top = {0};
-    if (hd_fs_list(url, &top, err) < 0)
+    if (hd_fs_list(url, &top, err) < 0 || check_names(url, &top, err) < 0)
         return -1;
     for (size_t i = 0; i < top.count; i++) {
         hd_fs_listing_add(found, top.entries[i]);
@@ -115,6 +146,8 @@ static int walk_by_listing(const char *url, hd_fs_listing *found, hd_error *err)
         HD_AUTO(text) char *parent_url = hd_url_join(url, parent.name);
         HD_AUTO(listing) hd_fs_listing children = {0};
         if (hd_fs_list(parent_url, &children, err) < 0 && err->cause != ENOENT)
+            return -1;
+        if (check_names(parent_url, &children, err) < 0)
             return -1;
         for (size_t i = 0; i < children.count; i++) {
             hd_fs_entry child = children.entries[i];
@@ -135,6 +168,8 @@ int hd_fs_walk(const char *url, hd_fs_listing *listing, hd_error *err)
         result = walk_by_listing(url, listing, err);
     else if (!driver || driver->walk(&parsed, listing, err) < 0)
         result = hd_fs_blame(err, "listing", url);
+    else
+        result = check_names(url, listing, err);
     if (result < 0)
         hd_fs_listing_clear(listing);
     sort(listing);

@@ -23,10 +23,11 @@ typedef struct {
     bool is_dir;
     int64_t size;
     int64_t mtime_ms;
-    int mode;         /* permission bits, or -1 where there are none */
-    bool is_link;     /* a local symbolic link; the other fields describe its target */
-    bool is_special;  /* a local device, pipe, socket or broken link */
-    uint64_t version; /* changes when the file is replaced; 0 where that cannot be told */
+    int mode;          /* permission bits, or -1 where there are none */
+    bool is_link;      /* a local symbolic link; the other fields describe its target */
+    bool is_special;   /* a local device, pipe, socket or broken link */
+    bool lacks_ranges; /* its server can only send it from the start */
+    uint64_t version;  /* changes when the file is replaced; 0 where that cannot be told */
 } hd_fs_entry;
 
 typedef struct {
@@ -66,7 +67,8 @@ int hd_fs_chmod(const char *url, int mode, hd_error *err);
 /* Takes the next bytes of a read. -1, with err set, ends it. */
 typedef int hd_fs_sink(void *context, const void *bytes, size_t len, hd_error *err);
 
-/* Gives each byte to the sink once and in order, also across retries. Length -1 is to the end. */
+/* Gives each byte to the sink once and in order, also across retries. Length -1 is to the end.
+ * The cause is ESTALE if a retry finds that the file was replaced. */
 int hd_fs_read(const char *url, int64_t offset, int64_t length, hd_fs_sink *sink, void *context,
                hd_error *err);
 /* The whole file with a NUL after it; the caller frees. Past the limit, cause is EFBIG. */
@@ -77,6 +79,9 @@ int hd_fs_save(const char *url, const void *bytes, size_t len, int mode, hd_erro
 int hd_fs_upload(const char *path, const char *url, int mode, hd_error *err);
 /* Keeps the executable bit. */
 int hd_fs_download(const char *url, const char *path, hd_error *err);
+
+/* How many connections a transfer uses, unless it is told. */
+enum { HD_FS_STREAMS = 8 };
 
 /* What a write takes its content from. Borrowed. */
 typedef struct {

@@ -96,6 +96,16 @@ int hd_url_parse(const char *text, hd_url *url, hd_error *err)
     return 0;
 }
 
+int hd_url_replace(hd_url *url, const char *text, hd_error *err)
+{
+    hd_url parsed;
+    if (hd_url_parse(text, &parsed, err) < 0)
+        return -1;
+    hd_url_clear(url);
+    *url = parsed;
+    return 0;
+}
+
 void hd_url_clear(hd_url *url)
 {
     free(url->scheme);
@@ -104,18 +114,22 @@ void hd_url_clear(hd_url *url)
     *url = (hd_url){0};
 }
 
-char *hd_url_shown(const char *text)
+char *hd_url_public(const char *text)
 {
     if (scheme_length(text) == 0)
-        return hd_text_printable(text, strlen(text));
+        return hd_copy(text);
     size_t len;
     const char *authority = authority_of(text, &len);
     const char *secret_end = credentials_end(authority, len), *rest = secret_end ?: authority;
     size_t kept = is_http(text) ? strcspn(rest, "?") : strlen(rest);
-    HD_AUTO(text)
-    char *shown = hd_format("%.*s%s%.*s%s", (int)(authority - text), text, secret_end ? "***" : "",
-                            (int)kept, rest, rest[kept] ? "?***" : "");
-    return hd_text_printable(shown, strlen(shown));
+    return hd_format("%.*s%s%.*s%s", (int)(authority - text), text, secret_end ? "***" : "",
+                     (int)kept, rest, rest[kept] ? "?***" : "");
+}
+
+char *hd_url_shown(const char *text)
+{
+    HD_AUTO(text) char *public_url = hd_url_public(text);
+    return hd_text_printable(public_url, strlen(public_url));
 }
 
 char *hd_url_join(const char *directory, const char *name)
@@ -135,6 +149,20 @@ char *hd_url_encode(const char *text, bool keep_slashes)
             out += snprintf(out, 4, "%%%02X", (unsigned char)*at);
     }
     return encoded;
+}
+
+char *hd_url_decode(const char *text, bool is_form)
+{
+    char *decoded = hd_alloc(strlen(text) + 1, 1), *out = decoded;
+    for (const char *at = text; *at; at++) {
+        if (*at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])) {
+            *out++ = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, 16);
+            at += 2;
+        } else {
+            *out++ = *at == '+' && is_form ? ' ' : *at;
+        }
+    }
+    return decoded;
 }
 
 bool hd_url_path_within(const char *path, const char *directory)

@@ -1,11 +1,10 @@
-/* Whole files: to and from memory, and to and from this machine's disk. */
+/* Whole files: to and from memory, and from this machine's disk. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "fs/draft.h"
 #include "fs/driver.h"
 
 typedef struct {
@@ -24,14 +23,17 @@ static int keep_bytes(void *context, const void *bytes, size_t len, hd_error *er
 
 char *hd_fs_load(const char *url, size_t limit, size_t *len, hd_error *err)
 {
-    HD_AUTO(text) char *bytes = NULL;
-    size_t size = 0;
-    loading load = {hd_must(open_memstream(&bytes, &size)), limit};
-    int result = hd_fs_read(url, 0, -1, keep_bytes, &load, err);
-    fclose(load.memory);
-    if (len)
-        *len = size;
-    return result < 0 ? NULL : HD_TAKE(bytes);
+    for (int tries = 1;; tries++) {
+        HD_AUTO(text) char *bytes = NULL;
+        size_t size = 0;
+        loading load = {hd_must(open_memstream(&bytes, &size)), limit};
+        int result = hd_fs_read(url, 0, -1, keep_bytes, &load, err);
+        fclose(load.memory);
+        if (len)
+            *len = size;
+        if (result == 0 || err->cause != ESTALE || tries == HD_FS_FRESH_STARTS)
+            return result < 0 ? NULL : HD_TAKE(bytes);
+    }
 }
 
 int hd_fs_save(const char *url, const void *bytes, size_t len, int mode, hd_error *err)
@@ -47,24 +49,4 @@ int hd_fs_upload(const char *path, const char *url, int mode, hd_error *err)
         return hd_fail(err, errno, NULL, "reading %s", path);
     hd_fs_source source = {.fd = fd, .size = S_ISREG(info.st_mode) ? info.st_size : -1};
     return hd_fs_write(url, &source, mode, err);
-}
-
-static int write_bytes(void *context, const void *bytes, size_t len, hd_error *err)
-{
-    const hd_draft *draft = context;
-    return hd_write_all(draft->fd, bytes, len) < 0 ? hd_fail(err, errno, NULL, "writing") : 0;
-}
-
-int hd_fs_download(const char *url, const char *path, hd_error *err)
-{
-    hd_fs_entry entry;
-    if (hd_fs_stat(url, &entry, err) < 0)
-        return -1;
-    HD_AUTO(draft) hd_draft draft;
-    int mode = entry.mode >= 0 && (entry.mode & 0100) ? 0777 : 0666;
-    if (hd_draft_open(&draft, path, mode, entry.size, err) < 0)
-        return hd_fs_blame(err, "writing", path);
-    if (hd_fs_read(url, 0, -1, write_bytes, &draft, err) < 0)
-        return -1;
-    return hd_draft_commit(&draft, err) < 0 ? hd_fs_blame(err, "writing", path) : 0;
 }

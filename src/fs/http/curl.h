@@ -1,0 +1,27 @@
+#ifndef HD_FS_HTTP_CURL_H
+#define HD_FS_HTTP_CURL_H
+/* Its checks are macros that need the functions' own names. */
+#define CURL_DISABLE_TYPECHECK
+#include <curl/curl.h>
+
+#include "base/late.h"
+
+#undef curl_easy_setopt
+#undef curl_easy_getinfo
+/* clang-format off */
+#define HD_CURL_SYMBOLS(X) \
+    X(curl_global_init) X(curl_easy_init) X(curl_easy_reset) X(curl_easy_setopt) \
+    X(curl_easy_perform) X(curl_easy_strerror) X(curl_slist_append) X(curl_slist_free_all) \
+    X(curl_getdate)
+/* clang-format on */
+HD_LATE_DECLARE(curl, HD_CURL_SYMBOLS)
+
+/* An idle handle with the connections that it has open, or a new one. Loads the library. */
+CURL *hd_curl_borrow(hd_error *err);
+void hd_curl_return(CURL *handle);
+
+/* Whether this process has had an answer from "host:port". */
+bool hd_curl_has_reached(const char *host);
+void hd_curl_note_reached(const char *host);
+
+#endif

@@ -1,0 +1,115 @@
+#include "fs/webhdfs/service.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/lock.h"
+#include "base/units.h"
+#include "fs/mode.h"
+#include "hadoop/delegation.h"
+
+enum { TOKEN_FRESH_MS = 10000 };
+
+static hd_lock lock;
+
+static int read_umask(const hd_hadoop_config *config, hd_error *err)
+{
+    HD_AUTO(text) char *text = hd_hadoop_get(config, "fs.permissions.umask-mode");
+    int mode = hd_mode_apply(text ?: "022", 0777, true, err);
+    if (mode < 0)
+        return hd_wrap(err, "fs.permissions.umask-mode");
+    /* In letters it says what is allowed; in digits, what is not. */
+    return text && strpbrk(text, "+-=") ? ~mode & 0777 : mode;
+}
+
+static char *read_create_options(const hd_hadoop_config *config, hd_error *err)
+{
+    HD_AUTO(text) char *copies_text = hd_hadoop_get(config, "dfs.replication");
+    HD_AUTO(text) char *block_text = hd_hadoop_get(config, "dfs.blocksize");
+    int64_t copies = 0, block = 0;
+    if (copies_text && hd_parse_count(copies_text, 1, INT16_MAX, &copies, err) < 0) {
+        hd_wrap(err, "dfs.replication");
+        return NULL;
+    }
+    if (block_text && hd_parse_size(block_text, 1, &block, err) < 0) {
+        hd_wrap(err, "dfs.blocksize");
+        return NULL;
+    }
+    HD_AUTO(text) char *first = copies ? hd_format("&replication=%" PRId64, copies) : hd_copy("");
+    return block ? hd_format("%s&blocksize=%" PRId64, first, block) : HD_TAKE(first);
+}
+
+static hd_hdfs_service *make_service(const hd_url *url, hd_error *err)
+{
+    const hd_hadoop_config *config = hd_hadoop_config_current(err);
+    if (!config)
+        return NULL;
+    HD_AUTO(namenodes) hd_namenodes namenodes = {0};
+    int mask = read_umask(config, err);
+    if (mask < 0 || hd_namenodes_find(config, url->scheme, url->authority, &namenodes, err) < 0)
+        return NULL;
+    char *create_options = read_create_options(config, err);
+    if (!create_options)
+        return NULL;
+    HD_AUTO(text) char *user = hd_hadoop_user();
+    hd_hdfs_service *service = HD_NEW(hd_hdfs_service);
+    service->namenodes = namenodes;
+    namenodes = (hd_namenodes){0};
+    service->user = user ? hd_url_encode(user, false) : NULL;
+    service->umask = mask;
+    service->create_options = create_options;
+    return service;
+}
+
+hd_hdfs_service *hd_hdfs_service_of(const hd_url *url, hd_error *err)
+{
+    static hd_hdfs_service *known;
+    HD_AUTO(text) char *name = hd_format("%s://%s", url->scheme, url->authority);
+    HD_AUTO(lock) hd_lock *held = hd_lock_take(&lock);
+    hd_hdfs_service *service = known;
+    while (service && !hd_equal(service->name, name))
+        service = service->next;
+    if (!service && (service = make_service(url, err))) {
+        service->name = HD_TAKE(name);
+        service->next = known;
+        known = service;
+    }
+    return service;
+}
+
+/* The old value is freed only once the new one is in place: see base/lock.h. */
+static void store(char **field, char *value)
+{
+    char *old = *field;
+    *field = value;
+    free(old);
+}
+
+int hd_hdfs_service_token(hd_hdfs_service *service, char **token, hd_error *err)
+{
+    HD_AUTO(lock) hd_lock *held = hd_lock_take(&lock);
+    int64_t now_ms = hd_clock_steady_ms();
+    if (!service->token_read_ms || now_ms - service->token_read_ms > TOKEN_FRESH_MS) {
+        char *fresh;
+        if (hd_delegation_find(&service->namenodes, &fresh, err) < 0)
+            return -1;
+        store(&service->token, fresh);
+        service->token_read_ms = now_ms;
+    }
+    *token = hd_copy(service->token);
+    return 0;
+}
+
+char *hd_hdfs_service_cookie(hd_hdfs_service *service, const char *web)
+{
+    HD_AUTO(lock) hd_lock *held = hd_lock_take(&lock);
+    return hd_equal(service->cookie_web, web) ? hd_copy(service->cookie) : NULL;
+}
+
+void hd_hdfs_service_set_cookie(hd_hdfs_service *service, const char *web, const char *cookie)
+{
+    HD_AUTO(lock) hd_lock *held = hd_lock_take(&lock);
+    store(&service->cookie, hd_copy(cookie));
+    store(&service->cookie_web, hd_copy(web));
+}
