@@ -6,7 +6,10 @@
 #include "base/text.h"
 #include "cli/command.h"
 
+extern const hd_command hd_command_fs;
+
 static const hd_command *const commands[] = {
+    &hd_command_fs,
     NULL,
 };
 

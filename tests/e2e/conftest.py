@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from servers import hdfs, proxy, s3  # noqa: F401 (fixtures for every area)
 from support import ROOT, Howdah
 
 LEFT_OUT = pytest.StashKey[set]()

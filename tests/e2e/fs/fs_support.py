@@ -1,0 +1,63 @@
+"""Shorthand for the filesystem tests."""
+
+import random
+import shutil
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+MIB = 1 << 20
+
+
+def noise(size, seed=0):
+    """Bytes in which a piece that is lost, repeated or moved shows."""
+    block = random.Random(seed).randbytes(min(size, 100_003))
+    return (block * (size // max(len(block), 1) + 1))[:size]
+
+
+def make_files(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    return folder
+
+
+def files_in(folder):
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_bytes() for path in found}
+
+
+def save(howdah, url, content, **options):
+    return howdah("fs", "put", "-", url, input=content, text=False, **options)
+
+
+def load(howdah, url, *flags, **options):
+    return howdah("fs", "cat", *flags, url, text=False, **options).stdout
+
+
+def names(howdah, url, *flags, **options):
+    return [entry["name"] for entry in howdah.json("fs", "ls", *flags, url, **options)]
+
+
+def fails(howdah, *args, status=125, **options):
+    """The error of a command under `fs`."""
+    return howdah("fs", *args, status=status, **options).stderr
+
+
+def settings_xml(settings):
+    entries = (
+        f"<property><name>{name}</name><value>{escape(str(value))}</value></property>"
+        for name, value in settings.items()
+    )
+    return f"<configuration>{''.join(entries)}</configuration>"
+
+
+def add_hadoop_settings(howdah, settings):
+    """Gives the program a copy of its Hadoop configuration, if any, with these on top."""
+    folder = howdah.cwd.parent / "hadoop-conf"
+    folder.mkdir(exist_ok=True)
+    if (original := Path(howdah.env.get("HADOOP_CONF_DIR") or folder)) != folder:
+        for path in original.glob("*-site.xml"):
+            shutil.copy(path, folder)
+    (folder / "yarn-site.xml").write_text(settings_xml(settings))
+    howdah.env["HADOOP_CONF_DIR"] = str(folder)
