@@ -24,6 +24,7 @@ on() {
 
 if $fix; then
     on '\.[ch]$' clang-format -i
+    on '\.[ch]$' clang-format -i # a second pass can change more
     on '\.py$' "$bin/ruff" check -q --fix-only
     on '\.py$' "$bin/ruff" format -q
 fi

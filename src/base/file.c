@@ -177,6 +177,12 @@ char *hd_path_xdg(const char *variable, const char *under_home)
     return home ? hd_format("%s/%s/howdah", home, under_home) : NULL;
 }
 
+char *hd_path_cache(void)
+{
+    const char *chosen = hd_getenv("HOWDAH_CACHE");
+    return chosen ? hd_path_absolute(chosen, NULL) : hd_path_xdg("XDG_CACHE_HOME", ".cache");
+}
+
 void hd_random_name(char *text, size_t size)
 {
     /* Up to 256 bytes come whole once the kernel's pool is ready. */

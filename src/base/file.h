@@ -43,6 +43,9 @@ const char *hd_path_name(const char *path);
 /* Howdah's folder under an XDG directory: ("XDG_CACHE_HOME", ".cache"). NULL without a home. */
 char *hd_path_xdg(const char *variable, const char *under_home);
 
+/* HOWDAH_CACHE, or the default. NULL without either. The caller frees. */
+char *hd_path_cache(void);
+
 /* Fills text with size - 1 random lower-case letters and digits, and a NUL. */
 void hd_random_name(char *text, size_t size);
 

@@ -153,7 +153,7 @@ static int run_subcommand(const hd_command *command, int argc, char **argv)
     }
     for (const hd_command *const *sub = command->subcommands; *sub; sub++)
         if (hd_equal((*sub)->name, argv[0]))
-            return hd_command_run(*sub, argc - 1, argv + 1);
+            return hd_command_execute(*sub, argc - 1, argv + 1);
     HD_AUTO(strings) hd_strings names = {0};
     for (const hd_command *const *sub = command->subcommands; *sub; sub++)
         hd_strings_add(&names, (*sub)->name);
@@ -162,7 +162,7 @@ static int run_subcommand(const hd_command *command, int argc, char **argv)
     return hd_error_print(&err);
 }
 
-int hd_command_run(const hd_command *command, int argc, char **argv)
+int hd_command_execute(const hd_command *command, int argc, char **argv)
 {
     if (command->subcommands)
         return run_subcommand(command, argc, argv);

@@ -49,6 +49,6 @@ typedef struct hd_command {
 
 /* Parses the words after the command's name, runs it or shows its help, prints any error, and
  * returns the exit status. */
-int hd_command_run(const hd_command *command, int argc, char **argv);
+int hd_command_execute(const hd_command *command, int argc, char **argv);
 
 #endif

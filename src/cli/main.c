@@ -3,14 +3,17 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "base/text.h"
 #include "cli/command.h"
 
+extern const hd_command hd_command_run, hd_command_ls, hd_command_show, hd_command_logs,
+    hd_command_attach, hd_command_stop, hd_command_rerun, hd_command_rm;
 extern const hd_command hd_command_fs;
 
 static const hd_command *const commands[] = {
-    &hd_command_fs,
-    NULL,
+    &hd_command_run,  &hd_command_ls,    &hd_command_show, &hd_command_logs, &hd_command_attach,
+    &hd_command_stop, &hd_command_rerun, &hd_command_rm,   &hd_command_fs,   NULL,
 };
 
 static const hd_command howdah = {
@@ -33,12 +36,13 @@ static void fill_standard_streams(void)
 
 int main(int argc, char **argv)
 {
+    hd_process_keep_arguments(argc, argv);
     fill_standard_streams();
     int status = 0;
     if (argc == 2 && hd_equal(argv[1], "--version"))
         puts("howdah " HD_VERSION);
     else
-        status = hd_command_run(&howdah, argc - 1, argv + 1);
+        status = hd_command_execute(&howdah, argc - 1, argv + 1);
     if (fflush(stdout) != 0 && errno != EPIPE && status == 0) {
         hd_error err;
         hd_fail(&err, errno, NULL, "writing to standard output");

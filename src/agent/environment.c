@@ -1,0 +1,93 @@
+/* The variables that a user's process gets, on top of the agent's own. */
+#include "agent/node.h"
+
+char *hd_child_report_path(const hd_child *child)
+{
+    return hd_format("%s/reports/%d-%s.jsonl", child->agent->node->setup->run->dir,
+                     child->agent->attempt, child->name.text);
+}
+
+static void add_all(hd_env *env, json_t *variables)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (variables, name, value)
+        hd_env_set(env, name, json_string_value(value));
+}
+
+/* Left alone, each process would start a thread for every core of the machine. */
+static void offer_thread_counts(const hd_agent *agent, hd_env *env)
+{
+    static const char *const names[] = {"OMP_NUM_THREADS", "MKL_NUM_THREADS",
+                                        "OPENBLAS_NUM_THREADS", "NUMEXPR_NUM_THREADS"};
+    const hd_role *role = agent->role;
+    /* The others follow this one unless they are set, and then they would override it. */
+    if (hd_env_get(env, names[0]))
+        return;
+    int64_t cores = role->cores == HD_UNSET ? agent->node->setup->cores : role->cores / role->procs;
+    for (size_t i = 0; i < HD_COUNT(names); i++) {
+        /* NumExpr refuses to load with more than 64. */
+        int64_t most = hd_starts_with(names[i], "NUMEXPR") ? 64 : INT32_MAX;
+        if (!hd_env_get(env, names[i]))
+            hd_env_set_int(env, names[i], HD_MIN(HD_MAX(cores, 1), most));
+    }
+}
+
+static void add_own(const hd_child *child, const json_t *order, hd_env *env)
+{
+    const hd_agent *agent = child->agent;
+    const hd_run *run = agent->node->setup->run;
+    HD_AUTO(text) char *logdir = hd_format("%s/logdir", run->dir);
+    HD_AUTO(text) char *checkpoints = hd_run_checkpoint_dir(run, agent->node->job);
+    HD_AUTO(text) char *report = hd_child_report_path(child);
+    hd_env_set(env, "HOWDAH_RUN_ID", run->id);
+    hd_env_set(env, "HOWDAH_RUN_DIR", run->url);
+    hd_env_set_int(env, "HOWDAH_ATTEMPT", agent->attempt);
+    hd_env_set(env, "HOWDAH_ROLE", agent->role->name);
+    hd_env_set_int(env, "HOWDAH_INDEX", agent->grant->slot - agent->role->first_slot);
+    hd_env_set(env, "HOWDAH_PROCESS", child->name.text);
+    hd_env_set(env, "HOWDAH_CLUSTER", hd_json_text(order, "cluster", "{}"));
+    hd_env_set(env, "HOWDAH_LOGDIR", logdir);
+    hd_env_set(env, "HOWDAH_CHECKPOINT_DIR", checkpoints);
+    hd_env_set(env, "HOWDAH_REPORT", report);
+}
+
+static hd_member member_of(const hd_child *child, const json_t *order)
+{
+    const hd_agent *agent = child->agent;
+    return (hd_member){
+        .job = agent->node->job,
+        .role = agent->role,
+        .run_id = agent->node->setup->run->id,
+        .attempt = agent->attempt,
+        .rank = (int)hd_json_int(order, "rank", 0) + child->proc,
+        .world_size = (int)hd_json_int(order, "world_size", 0),
+        .group = (int)hd_json_int(order, "group", 0),
+        .group_count = (int)hd_json_int(order, "group_count", 0),
+        .role_rank = (int)hd_json_int(order, "role_rank", 0) + child->proc,
+        .local_rank = child->proc,
+        .first_address = hd_json_text(order, "first_address", ""),
+        .first_port = (int)hd_json_int(order, "first_port", 0),
+        .service_address = hd_json_text(order, "service_address", NULL),
+        .service_port = (int)hd_json_int(order, "service_port", 0),
+    };
+}
+
+void hd_child_environment(const hd_child *child, const json_t *order, hd_env *env)
+{
+    const hd_agent *agent = child->agent;
+    const hd_node *node = agent->node;
+    add_all(env, node->job->env);
+    add_all(env, agent->role->env);
+    hd_workspace_wire(agent->workspace, env);
+    offer_thread_counts(agent, env);
+    hd_env_offer(env, "PYTHONUNBUFFERED", "1");
+    if (agent->grant->devices)
+        hd_env_set(env, "CUDA_VISIBLE_DEVICES", agent->grant->devices);
+    add_own(child, order, env);
+    hd_raises_wire(node->raises, env);
+    if (agent->role->kind == HD_KIND_TASK && node->framework->wire) {
+        hd_member member = member_of(child, order);
+        node->framework->wire(&member, env);
+    }
+}

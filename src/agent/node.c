@@ -1,0 +1,140 @@
+/* The agents' process: its loop, its signals and its clocks. */
+#include "agent/node.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+
+enum { SAMPLE_MS = 1000, SAMPLE_WITH_LIMIT_MS = 250 };
+
+static void dispatch_exit(hd_node *node, pid_t pid, int status, const struct rusage *usage)
+{
+    EACH_AGENT (node, agent) {
+        if (hd_chore_pid(agent->chore) == pid) {
+            hd_chore_ended(&agent->chore, status);
+            return;
+        }
+        EACH_CHILD (agent, child) {
+            if (child->running && child->pid == pid) {
+                hd_child_exited(child, status, usage);
+                return;
+            }
+        }
+    }
+}
+
+void hd_node_reap(hd_node *node)
+{
+    int status;
+    struct rusage usage;
+    for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;)
+        dispatch_exit(node, pid, status, &usage);
+}
+
+static void on_signal(int fd, short what, void *context)
+{
+    (void)what;
+    hd_node *node = context;
+    struct signalfd_siginfo signals[8];
+    ssize_t got = read(fd, signals, sizeof signals);
+    hd_node_reap(node);
+    for (ssize_t i = 0; i < got / (ssize_t)sizeof *signals; i++) {
+        if (signals[i].ssi_signo == SIGCHLD)
+            continue;
+        HD_AUTO(text)
+        char *message =
+            hd_format("was lost: its agent got %s", hd_show_signal((int)signals[i].ssi_signo).text);
+        EACH_AGENT (node, agent) {
+            hd_agent_mention(agent, json_pack("{ss ss}", "event", "lost", "message", message));
+            hd_agent_leave(agent, node->job->grace_ms);
+        }
+    }
+    hd_loop_soon(node->tend);
+}
+
+HD_CALLBACK(on_tend)
+{
+    hd_node_tend(context);
+}
+
+typedef struct {
+    hd_node *node;
+    struct event *timer;
+    int period_ms, elapsed_ms;
+} ticker;
+
+HD_CALLBACK(on_tick)
+{
+    ticker *clock = context;
+    clock->elapsed_ms = (clock->elapsed_ms + clock->period_ms) % HD_BEAT_MS;
+    hd_node_sample(clock->node);
+    EACH_AGENT (clock->node, agent) {
+        EACH_CHILD (agent, child)
+            hd_child_poll(child, clock->elapsed_ms == SAMPLE_MS);
+        if (clock->elapsed_ms == 0)
+            hd_agent_beat(agent);
+    }
+    hd_loop_after(clock->timer, clock->period_ms);
+}
+
+static void serve(hd_node *node, int signal_fd)
+{
+    ticker clock = {node, hd_loop_timer(node->loop, on_tick, &clock), SAMPLE_MS};
+    struct event *signals = hd_loop_watch(node->loop, signal_fd, on_signal, node);
+    node->tend = hd_loop_timer(node->loop, on_tend, node);
+    node->agents = hd_alloc(node->setup->grant_count, sizeof(hd_agent));
+    node->agents_left = node->setup->grant_count;
+    EACH_AGENT (node, agent) {
+        const hd_grant *grant = &node->setup->grants[agent - node->agents];
+        *agent = (hd_agent){node,
+                            grant,
+                            hd_job_role_of(node->job, grant->slot),
+                            .told = hd_must(json_array()),
+                            .attempt = -1,
+                            .port = HD_NO_PORT};
+        if (agent->role->memory_mib != HD_UNSET)
+            clock.period_ms = SAMPLE_WITH_LIMIT_MS;
+    }
+    EACH_AGENT (node, agent)
+        hd_agent_connect(agent);
+    node->oom_kills[0] = node->oom_kills[1] = hd_proc_oom_kills();
+    hd_loop_after(clock.timer, clock.period_ms);
+    while (node->agents_left && event_base_loop(node->loop, EVLOOP_ONCE) == 0)
+        continue;
+    EACH_AGENT (node, agent)
+        json_decref(agent->told);
+    free(node->agents);
+    event_free(node->tend);
+    event_free(signals);
+    event_free(clock.timer);
+}
+
+int hd_agents_run(const hd_agent_setup *setup)
+{
+    hd_process_raise_file_limit();
+    struct utsname names;
+    uname(&names);
+    hd_error err;
+    hd_node node = {.setup = setup, .job = setup->job, .host = names.nodename};
+    node.budget = hd_log_budget_for(setup->run);
+    HD_AUTO(fd) int signal_fd = hd_process_signal_fd();
+    if (signal_fd < 0 || !(node.loop = hd_loop_new(&err)))
+        return HD_EXIT_FAILURE;
+    /* Any later problem has a loop and a link by which to reach the user. */
+    HD_AUTO(text) char *reports = hd_format("%s/reports", setup->run->dir);
+    if (hd_dir_make(reports, 0700, &err) < 0 ||
+        hd_net_interface_address(setup->job->interface, &node.address, &err) < 0 ||
+        !(node.framework = hd_framework_find(setup->job->framework, &err)) ||
+        !(node.raises = hd_raises_new(&node, &err)))
+        node.problem = &err;
+    serve(&node, signal_fd);
+    free(node.found.key);
+    hd_drop_program(&node.found.program);
+    hd_raises_free(node.raises);
+    event_base_free(node.loop);
+    return 0;
+}

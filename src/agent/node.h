@@ -1,0 +1,166 @@
+#ifndef HD_AGENT_NODE_H
+#define HD_AGENT_NODE_H
+#include <sys/resource.h>
+
+#include "agent/agent.h"
+#include "agent/chore.h"
+#include "agent/output.h"
+#include "agent/report.h"
+#include "agent/workspace.h"
+#include "base/proc.h"
+#include "channel/link.h"
+#include "framework/framework.h"
+#include "job/program.h"
+
+/* What the files of this folder share. A node is the process; it has an agent for each slot,
+ * and an agent has a child for each of the user's processes. */
+
+typedef struct hd_node hd_node;
+typedef struct hd_agent hd_agent;
+
+typedef struct {
+    pid_t pid; /* 0 if there was no raise; not the child's own if a wrapper started Python */
+    int64_t at_us, ended_ms;
+    char *summary, *traceback;
+} hd_raise;
+
+typedef struct hd_child {
+    hd_agent *agent;
+    int proc;
+    hd_name name;
+    pid_t pid; /* also its session and group, so it is kept after the exit */
+    bool running;
+    hd_output *output[2];
+    hd_reports *reports;
+    hd_raise raise;
+    bool blamed; /* a fault that is more than a suspicion was sent */
+
+    bool terminated, killed; /* by us */
+    int64_t spare_until_ms;  /* it is finishing by itself, so SIGTERM waits */
+    int members;             /* of its tree, at the last census */
+
+    int64_t peak_bytes, cpu_ms;
+    int64_t measured_resident; /* the tree's, when its shared pages were last divided up */
+} hd_child;
+
+struct hd_agent {
+    hd_node *node;
+    const hd_grant *grant;
+    const hd_role *role;
+
+    hd_link *link;
+    int64_t epoch;
+    int silent_beats;
+    int64_t alone_since_ms; /* 0 while it has a coordinator */
+    struct event *reconnect;
+    json_t *told; /* all that it said of this attempt, to say again to a successor */
+
+    int attempt;
+    hd_order order;
+    hd_workspace *workspace;
+    hd_chore *chore;
+    hd_port port;
+    hd_child *children; /* role->procs of them, from the start until drained; else NULL */
+    bool drained;
+    int64_t leave_by_ms; /* nonzero once it is on its way out: when SIGKILL follows */
+    bool gone;
+};
+
+struct hd_node {
+    const hd_agent_setup *setup;
+    const hd_job *job;
+    const hd_framework *framework;
+    struct event_base *loop;
+    hd_address address;
+    char *host;
+    const hd_error *problem; /* why no slot can be prepared here, or NULL */
+    hd_agent *agents;
+    size_t agents_left;
+    hd_log_budget budget;
+    struct hd_raises *raises;
+    struct event *tend;
+    bool strays_terminated;
+    bool saved_shared_outputs;
+    int64_t oom_kills[2]; /* the kernel's count, at the last two samples */
+    struct {              /* the last search, since most slots repeat it */
+        char *key;
+        hd_program program;
+    } found;
+};
+
+#define EACH_AGENT(node, agent)                                                                    \
+    for (hd_agent * (agent) = (node)->agents;                                                      \
+         (agent) < (node)->agents + (node)->setup->grant_count; (agent)++)
+#define EACH_CHILD(agent, child)                                                                   \
+    for (hd_child * (child) = (agent)->children;                                                   \
+         (child) && (child) < (agent)->children + (agent)->role->procs; (child)++)
+
+/* node.c */
+void hd_node_reap(hd_node *node);
+
+/* uplink.c: an agent's link to the coordinator. Senders take the message over. */
+void hd_agent_connect(hd_agent *agent);
+void hd_agent_disconnect(hd_agent *agent);
+void hd_agent_beat(hd_agent *agent);
+/* A fact about the attempt, which a successor must hear too. */
+void hd_agent_tell(hd_agent *agent, json_t *message);
+/* News that the next of its kind replaces. False if the link is down or behind. */
+bool hd_agent_mention(hd_agent *agent, json_t *message);
+/* A warning for the user. */
+void hd_agent_warn(hd_agent *agent, const char *fmt, ...) HD_PRINTF(2);
+
+/* orders.c */
+void hd_agent_obey(hd_agent *agent, const json_t *order);
+/* Ends its processes unasked, SIGKILL after grace_ms, and then goes. */
+void hd_agent_leave(hd_agent *agent, int64_t grace_ms);
+bool hd_agent_is_stopping(const hd_agent *agent);
+/* Nothing of its attempt is left. */
+void hd_agent_drained(hd_agent *agent);
+
+/* child.c */
+void hd_child_start(hd_child *child, const json_t *order);
+void hd_child_exited(hd_child *child, int wait_status, const struct rusage *usage);
+/* Sends what it has reported and used since the last time. */
+void hd_child_poll(hd_child *child, bool with_usage);
+void hd_child_clear(hd_child *child);
+/* A message about this child. */
+json_t *hd_child_message(const hd_child *child, const char *event);
+
+/* environment.c */
+void hd_child_environment(const hd_child *child, const json_t *order, hd_env *env);
+/* The value of HOWDAH_REPORT. The caller frees. */
+char *hd_child_report_path(const hd_child *child);
+
+/* diagnosis.c: from what is known of a child to a `fault` message. */
+json_t *hd_fault_message(hd_fault_kind kind, const char *message, const char *hint);
+void hd_child_blame(hd_child *child, hd_fault_kind kind, int status, const char *message,
+                    const char *hint);
+void hd_child_blame_raise(hd_child *child, bool suspect);
+/* Does nothing if the exit was clean, or our own doing. */
+void hd_child_blame_exit(hd_child *child, int wait_status);
+
+/* raises.c: what the hook in Python processes reports. */
+struct hd_raises *hd_raises_new(hd_node *node, hd_error *err);
+void hd_raises_free(struct hd_raises *raises);
+void hd_raises_wire(const struct hd_raises *raises, hd_env *env);
+void hd_raises_receive(struct hd_raises *raises);
+
+/* census.c: who is below this process, and whose they are. */
+typedef struct {
+    hd_relatives found;
+    hd_child **owners; /* one for each; NULL for a stray or a chore */
+} hd_census;
+/* Also sets each child's count of members. */
+hd_census hd_census_take(hd_node *node);
+void hd_drop_census(hd_census *census);
+
+/* stopping.c: signals the trees of agents that are stopping, and sees when they are gone. */
+void hd_node_tend(hd_node *node);
+
+/* usage.c: samples memory and CPU time, and enforces --memory. */
+void hd_node_sample(hd_node *node);
+
+/* save.c: the job's outputs. */
+void hd_agent_save(hd_agent *agent);
+
+#endif

@@ -1,0 +1,128 @@
+/* What an agent does when it is told to prepare, start, stop or save. */
+#include <errno.h>
+
+#include "agent/node.h"
+#include "base/clock.h"
+
+static void fail_setup(hd_agent *agent, const hd_error *err)
+{
+    HD_AUTO(text) char *message = hd_format("could not be prepared: %s", err->text);
+    hd_agent_tell(agent, hd_fault_message(HD_FAULT_SETUP, message, err->hint));
+}
+
+static void on_workspace(void *context, hd_workspace *workspace, const hd_error *problem)
+{
+    hd_agent *agent = context;
+    const hd_node *node = agent->node;
+    agent->workspace = workspace;
+    hd_error err;
+    if (problem && problem->cause == ECANCELED)
+        return;
+    if (problem)
+        fail_setup(agent, problem);
+    /* A fresh port each time: the last attempt's peers may still be knocking on the old one. */
+    else if (hd_port_reserve(node->address.text, true, node->job->ports, agent->port.number,
+                             &agent->port, &err) < 0)
+        fail_setup(agent, &err);
+    else
+        hd_agent_tell(agent, json_pack("{ss si}", "event", "ready", "port", agent->port.number));
+}
+
+static void prepare(hd_agent *agent)
+{
+    if (agent->node->problem)
+        fail_setup(agent, agent->node->problem);
+    else if (agent->workspace)
+        on_workspace(agent, agent->workspace, NULL);
+    else
+        hd_workspace_open(agent->node->setup, agent->grant->slot, &agent->chore, on_workspace,
+                          agent);
+}
+
+static void start(hd_agent *agent, const json_t *order)
+{
+    hd_drop_fd(&agent->port.socket);
+    agent->node->strays_terminated = false;
+    agent->children = hd_alloc(agent->role->procs, sizeof(hd_child));
+    json_t *pids = hd_must(json_array());
+    EACH_CHILD (agent, child) {
+        child->agent = agent;
+        child->proc = (int)(child - agent->children);
+        hd_child_start(child, order);
+        json_array_append_new(pids, json_integer(child->pid));
+    }
+    hd_agent_tell(agent, json_pack("{ss so}", "event", "started", "pids", pids));
+}
+
+static void stop(hd_agent *agent)
+{
+    hd_chore_cancel(&agent->chore);
+    hd_loop_soon(agent->node->tend);
+}
+
+static hd_order order_named(const char *name)
+{
+    hd_order order = HD_ORDERS - 1;
+    while (order > HD_ORDER_NONE && !hd_equal(hd_order_names[order], name))
+        order--;
+    return order;
+}
+
+void hd_agent_obey(hd_agent *agent, const json_t *message)
+{
+    int attempt = (int)hd_json_int(message, "attempt", -1);
+    hd_order order = order_named(hd_json_text(message, "order", ""));
+    if (agent->leave_by_ms)
+        return;
+    if (attempt > agent->attempt && !agent->children) {
+        agent->attempt = attempt;
+        agent->order = HD_ORDER_NONE;
+        agent->drained = false;
+        json_array_clear(agent->told);
+    }
+    /* After a reconnection the last order comes again. */
+    if (attempt != agent->attempt || order <= agent->order)
+        return;
+    agent->order = order;
+    if (order == HD_ORDER_PREPARE)
+        prepare(agent);
+    else if (order == HD_ORDER_START)
+        start(agent, message);
+    else if (order == HD_ORDER_SAVE)
+        hd_agent_save(agent);
+    else
+        stop(agent);
+}
+
+void hd_agent_leave(hd_agent *agent, int64_t grace_ms)
+{
+    int64_t deadline_ms = hd_clock_steady_ms() + grace_ms;
+    if (!agent->leave_by_ms || deadline_ms < agent->leave_by_ms)
+        agent->leave_by_ms = deadline_ms;
+    stop(agent);
+}
+
+bool hd_agent_is_stopping(const hd_agent *agent)
+{
+    bool told = agent->order == HD_ORDER_STOP || agent->order == HD_ORDER_KILL;
+    return agent->leave_by_ms ? !agent->gone : told && !agent->drained;
+}
+
+void hd_agent_drained(hd_agent *agent)
+{
+    EACH_CHILD (agent, child)
+        hd_child_clear(child);
+    free(agent->children);
+    agent->children = NULL;
+    hd_port_release(&agent->port);
+    if (!agent->drained)
+        hd_agent_tell(agent, hd_message_new("drained"));
+    agent->drained = true;
+    if (!agent->leave_by_ms)
+        return;
+    hd_agent_disconnect(agent);
+    hd_workspace_free(agent->workspace);
+    agent->workspace = NULL;
+    agent->gone = true;
+    agent->node->agents_left--;
+}

@@ -1,0 +1,48 @@
+#ifndef HD_AGENT_OUTPUT_H
+#define HD_AGENT_OUTPUT_H
+#include "base/loop.h"
+#include "record/run.h"
+
+/* Carries one stream of one process from its pipe into its log, byte for byte. It never waits
+ * for a reader or a store, so nothing that happens to them can stall training. */
+typedef struct hd_output hd_output;
+
+/* How far a node's logs may run ahead of a remote store before they are dropped. */
+typedef struct {
+    const hd_run *run;
+    int64_t limit; /* 0 for a local store */
+    int64_t written, sent, checked_ms;
+} hd_log_budget;
+
+hd_log_budget hd_log_budget_for(const hd_run *run);
+
+typedef struct {
+    struct event_base *loop;
+    hd_log_budget *budget;
+    void *context;
+    /* The log now has this size. False to be told again later. */
+    bool (*grew)(void *context, const char *name, int64_t size, bool ended);
+    /* Called once, when dropping begins. */
+    void (*dropping)(void *context, const char *name, const char *reason);
+} hd_output_owner;
+
+/* Sets *write_fd, which the caller gives to the process and closes. NULL with errno. */
+hd_output *hd_output_new(const hd_output_owner *owner, int attempt, const char *name,
+                         int *write_fd);
+
+/* Stores what the pipe still holds, and frees. Accepts NULL. */
+void hd_output_free(hd_output *output);
+
+/* Stores what the pipe holds now. True if something may still write to it. */
+bool hd_output_drain(hd_output *output);
+
+/* Repeats news that could not be sent. */
+void hd_output_announce(hd_output *output);
+
+/* The last lines as printable text; empty if there are none. The caller frees. */
+char *hd_output_tail(const hd_output *output, int lines);
+
+/* The same for any bytes. A line that was redrawn counts as it was last drawn. */
+char *hd_last_lines(const char *bytes, size_t len, int lines);
+
+#endif

@@ -1,0 +1,81 @@
+/* --output: files of the working directory that go into the record when the run ends. */
+#include <errno.h>
+#include <string.h>
+
+#include "agent/node.h"
+#include "base/file.h"
+#include "fs/fs.h"
+
+static int copy_file(const char *from, const char *to, const hd_fs_entry *entry, hd_error *err)
+{
+    if (entry->is_special)
+        return 0;
+    return entry->is_dir ? hd_dir_make(to, 0700, err)
+                         : hd_fs_upload(from, to, entry->mode & 0100 ? 0700 : 0600, err);
+}
+
+static int copy_output(const char *from, const char *to, hd_error *err)
+{
+    hd_fs_entry top;
+    HD_AUTO(listing) hd_fs_listing below = {0};
+    if (hd_fs_stat(from, &top, err) < 0 || (top.is_dir && hd_fs_walk(from, &below, err) < 0) ||
+        copy_file(from, to, &top, err) < 0)
+        return -1;
+    int result = 0;
+    /* One file that cannot be read does not cost the others. */
+    for (size_t i = 0; i < below.count; i++) {
+        HD_AUTO(text) char *source = hd_format("%s/%s", from, below.entries[i].name);
+        HD_AUTO(text) char *target = hd_format("%s/%s", to, below.entries[i].name);
+        hd_error problem;
+        if (copy_file(source, target, &below.entries[i], &problem) < 0) {
+            *err = problem;
+            result = -1;
+        }
+    }
+    return result;
+}
+
+static json_t *copy_outputs(void *context, hd_error *err)
+{
+    const hd_agent *agent = context;
+    const hd_job *job = agent->node->job;
+    bool first = agent->workspace->is_shared || agent->grant->slot == 0;
+    hd_name task = hd_job_task_name(job, agent->grant->slot);
+    json_t *problems = hd_must(json_array());
+    for (size_t i = 0; i < job->outputs.count; i++) {
+        const char *output = job->outputs.items[i];
+        HD_AUTO(text) char *from = hd_path_absolute(output, agent->workspace->dir);
+        bool inside = output[0] != '/' && output[0] != '~' && !strstr(output, "..");
+        HD_AUTO(text)
+        char *name = hd_format("outputs/%s/%s", first ? "" : task.text,
+                               inside ? output : hd_path_name(from));
+        HD_AUTO(text) char *to = hd_path_absolute(name, agent->node->setup->run->dir);
+        /* Often only the first task writes a model. */
+        if (copy_output(from, to, err) < 0 && (first || err->cause != ENOENT))
+            json_array_append_new(problems, hd_json_string(err->text));
+    }
+    return json_pack("{so}", "problems", problems);
+}
+
+static void on_copied(void *context, const json_t *result, const hd_error *problem)
+{
+    hd_agent *agent = context;
+    const json_t *problems = json_object_get(result, "problems");
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        hd_agent_warn(agent, "an output was not saved: %s",
+                      json_string_value(json_array_get(problems, i)));
+    if (problem)
+        hd_agent_warn(agent, "the outputs were not saved: %s", problem->text);
+    hd_agent_tell(agent, hd_message_new("saved"));
+}
+
+void hd_agent_save(hd_agent *agent)
+{
+    hd_node *node = agent->node;
+    if (!agent->workspace || (agent->workspace->is_shared && node->saved_shared_outputs)) {
+        on_copied(agent, NULL, NULL);
+        return;
+    }
+    node->saved_shared_outputs = true;
+    hd_chore_start(&agent->chore, node->setup->run->id, copy_outputs, on_copied, agent);
+}

@@ -1,0 +1,80 @@
+"""Tells Howdah's agent of an uncaught exception at once, however slow the exit that follows.
+
+Python imports this at start-up, since the agent puts its folder first on PYTHONPATH. It then
+steps aside for any sitecustomize that it hid. It imports nothing new until there is a raise.
+"""
+
+import os
+import sys
+
+_AGENT = os.environ.get("HOWDAH_AGENT")
+_SENDER = [os.environ.get(name, "") for name in ("HOWDAH_ATTEMPT", "HOWDAH_PROCESS")]
+_earlier_hook = sys.excepthook
+_reported_by = 0
+
+
+def _report(error: BaseException) -> None:
+    global _reported_by
+    if _reported_by == os.getpid() or sys.flags.inspect or hasattr(sys, "ps1"):
+        return
+    _reported_by = os.getpid()
+    try:
+        import time
+
+        when = str(int(time.monotonic() * 1e6))
+        import socket
+        import traceback
+
+        kind = type(error)
+        name = kind.__name__
+        if kind.__module__ not in ("builtins", "__main__"):
+            name = f"{kind.__module__}.{name}"
+        summary = f"{name}: {error}" if str(error) else name
+        trace = "".join(traceback.format_exception(kind, error, error.__traceback__))
+        fields = [*_SENDER, when, summary[:4000], trace[-8000:]]
+        message = "\0".join(field.replace("\0", " ") for field in fields)
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as agent:
+            agent.settimeout(2)
+            agent.sendto(message.encode("utf-8", "replace"), f"\0{_AGENT}")
+    except Exception:  # The exit status and the last lines still tell the agent.
+        pass
+
+
+def _hook(kind: "type[BaseException]", error: BaseException, trace: object) -> None:
+    # Libraries also call the hook to print exceptions that they have handled.
+    if getattr(sys, "last_value", None) is error:
+        _report(error)
+    _earlier_hook(kind, error, trace)  # type: ignore[arg-type]
+
+
+class _Tripwire:
+    """Catches the raise when a program has replaced the hook without chaining to it.
+
+    The interpreter overwrites sys.last_traceback just before it calls whichever hook is set.
+    """
+
+    def __del__(self) -> None:
+        error = getattr(sys, "last_value", None)
+        if error is not None and sys._getframe().f_back is None:
+            _report(error)
+
+
+def _step_aside() -> None:
+    here = os.path.dirname(__file__)
+    sys.path[:] = [entry for entry in sys.path if entry != here]
+    ours = sys.modules.pop(__name__)
+    # Keeps this module's globals alive once another has its name.
+    sys.modules["_howdah_hook"] = ours
+    try:
+        __import__(__name__)
+    except ImportError as error:
+        if error.name != __name__:
+            raise
+    finally:
+        sys.modules.setdefault(__name__, ours)
+
+
+if _AGENT:
+    sys.excepthook = _hook
+    sys.last_traceback = _Tripwire()  # type: ignore[assignment]
+_step_aside()

@@ -1,0 +1,141 @@
+/* An agent's link to its coordinator, and to that one's successors. */
+#include <errno.h>
+#include <stdarg.h>
+
+#include "agent/node.h"
+#include "base/clock.h"
+#include "channel/address.h"
+#include "record/lease.h"
+
+enum { BUSY_RETRY_MS = 10, RETRY_MS = 250 };
+
+void hd_agent_tell(hd_agent *agent, json_t *message)
+{
+    hd_json_set_int(message, "attempt", agent->attempt);
+    hd_link_send(agent->link, message);
+    json_array_append_new(agent->told, message);
+}
+
+bool hd_agent_mention(hd_agent *agent, json_t *message)
+{
+    bool sent = !hd_link_is_congested(agent->link);
+    hd_json_set_int(message, "attempt", agent->attempt);
+    if (sent)
+        hd_link_send(agent->link, message);
+    json_decref(message);
+    return sent;
+}
+
+void hd_agent_warn(hd_agent *agent, const char *fmt, ...)
+{
+    char text[2048];
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(text, sizeof text, fmt, args);
+    va_end(args);
+    HD_AUTO(json) json_t *message = hd_message_new("notice");
+    hd_json_set_text(message, "message", text);
+    hd_link_send(agent->link, message);
+}
+
+void hd_agent_disconnect(hd_agent *agent)
+{
+    hd_link_free(agent->link);
+    agent->link = NULL;
+    hd_loop_drop(&agent->reconnect);
+}
+
+HD_CALLBACK(on_reconnect)
+{
+    hd_agent_connect(context);
+}
+
+static void try_later(hd_agent *agent, bool busy)
+{
+    const hd_agent_setup *setup = agent->node->setup;
+    hd_agent_disconnect(agent);
+    int64_t now_ms = hd_clock_steady_ms();
+    agent->alone_since_ms = agent->alone_since_ms ?: now_ms;
+    int64_t patience_ms = busy ? HD_BEAT_MS * HD_SILENT_BEATS : setup->patience_ms;
+    if (agent->leave_by_ms || now_ms - agent->alone_since_ms >= patience_ms) {
+        hd_agent_leave(agent, setup->job->grace_ms);
+        return;
+    }
+    agent->reconnect = hd_loop_timer(agent->node->loop, on_reconnect, agent);
+    hd_loop_after(agent->reconnect, busy ? BUSY_RETRY_MS : RETRY_MS);
+}
+
+static void on_message(void *context, hd_link *link, json_t *message)
+{
+    (void)link;
+    hd_agent *agent = context;
+    int64_t epoch = hd_json_int(message, "epoch", 0);
+    /* One that was replaced may not know it yet. */
+    if (!message || epoch < agent->epoch) {
+        try_later(agent, false);
+        return;
+    }
+    agent->epoch = epoch;
+    agent->silent_beats = 0;
+    agent->alone_since_ms = 0;
+    if (hd_message_is(message, "order")) {
+        hd_agent_obey(agent, message);
+    } else if (hd_message_is(message, "release")) {
+        hd_agent_disconnect(agent);
+        hd_agent_leave(agent, 0);
+    }
+}
+
+static void introduce(hd_agent *agent)
+{
+    HD_AUTO(json)
+    json_t *hello =
+        hd_must(json_pack("{ss si si so ss}", "event", "joined", "slot", agent->grant->slot,
+                          "grant", agent->grant->grant, "host", hd_json_string(agent->node->host),
+                          "address", agent->node->address.text));
+    hd_link_send(agent->link, hello);
+    for (size_t i = 0; i < json_array_size(agent->told); i++)
+        hd_link_send(agent->link, json_array_get(agent->told, i));
+    EACH_CHILD (agent, child)
+        hd_reports_rewind(child->reports);
+}
+
+/* True if the lease names a coordinator of at least this epoch. */
+static bool read_lease(const hd_agent *agent, int64_t epoch, hd_lease *lease)
+{
+    hd_error ignored;
+    return agent->node->setup->patience_ms &&
+           hd_lease_load(agent->node->setup->run, lease, &ignored) == 0 && lease->epoch >= epoch;
+}
+
+void hd_agent_connect(hd_agent *agent)
+{
+    hd_agent_disconnect(agent);
+    HD_AUTO(lease) hd_lease lease = {0};
+    const char *address = agent->node->setup->address;
+    if (agent->alone_since_ms && read_lease(agent, agent->epoch, &lease)) {
+        address = lease.address;
+        agent->epoch = lease.epoch;
+    }
+    hd_error err;
+    int fd = hd_channel_connect(address, &err);
+    if (fd < 0) {
+        try_later(agent, err.cause == EAGAIN);
+        return;
+    }
+    agent->link = hd_link_new(agent->node->loop, fd, on_message, agent);
+    agent->silent_beats = 0;
+    introduce(agent);
+}
+
+void hd_agent_beat(hd_agent *agent)
+{
+    if (!agent->link)
+        return;
+    hd_agent_mention(agent, hd_message_new("beat"));
+    HD_AUTO(lease) hd_lease lease = {0};
+    /* A coordinator that froze keeps its sockets open, even after it was replaced. */
+    bool replaced = ++agent->silent_beats > 1 && read_lease(agent, agent->epoch + 1, &lease);
+    if (replaced || agent->silent_beats > HD_SILENT_BEATS)
+        try_later(agent, false);
+}

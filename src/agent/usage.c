@@ -1,0 +1,87 @@
+#include <signal.h>
+
+#include "agent/node.h"
+
+typedef struct {
+    int64_t resident, anonymous, cpu_ms;
+} totals;
+
+static totals add_up(const hd_census *census, const hd_child *child)
+{
+    totals sum = {0};
+    for (size_t i = 0; i < census->found.count; i++) {
+        hd_proc_stat stat;
+        if (census->owners[i] != child || !hd_proc_read_stat(census->found.items[i].pid, &stat))
+            continue;
+        hd_proc_memory memory = hd_proc_read_memory(census->found.items[i].pid);
+        sum.resident += memory.resident;
+        sum.anonymous += memory.anonymous;
+        sum.cpu_ms += stat.cpu_ms;
+    }
+    return sum;
+}
+
+/* Forked workers share most of their pages, so their resident sizes cannot simply be added. */
+static int64_t add_up_shares(const hd_census *census, const hd_child *child)
+{
+    int64_t bytes = 0;
+    for (size_t i = 0; i < census->found.count; i++)
+        if (census->owners[i] == child)
+            bytes += hd_proc_read_share(census->found.items[i].pid);
+    return bytes;
+}
+
+/* Returns the memory that counts against a limit, or more. */
+static int64_t sample(const hd_census *census, hd_child *child)
+{
+    totals sum = add_up(census, child);
+    child->cpu_ms = HD_MAX(child->cpu_ms, sum.cpu_ms);
+    int64_t bytes = child->members == 1 ? sum.resident : 0;
+    if (child->members > 1 && sum.resident > child->measured_resident * 21 / 20) {
+        child->measured_resident = sum.resident;
+        bytes = add_up_shares(census, child);
+    }
+    child->peak_bytes = HD_MAX(child->peak_bytes, bytes);
+    return sum.anonymous;
+}
+
+static void enforce_limit(const hd_census *census, hd_agent *agent)
+{
+    int64_t limit = agent->role->memory_mib * HD_MIB, total = 0, most = -1;
+    hd_child *largest = NULL;
+    EACH_CHILD (agent, child) {
+        int64_t bytes = add_up(census, child).anonymous;
+        if (child->members > 1)
+            bytes = HD_MIN(bytes, add_up_shares(census, child));
+        total += bytes;
+        if (child->running && bytes > most) {
+            most = bytes;
+            largest = child;
+        }
+    }
+    if (total <= limit || !largest || largest->killed)
+        return;
+    HD_AUTO(text)
+    char *message = hd_format("ran out of memory: it used %s, and the limit is %s",
+                              hd_show_size(total).text, hd_show_size(limit).text);
+    if (!largest->terminated && !largest->blamed)
+        hd_child_blame(largest, HD_FAULT_OOM, 128 + SIGKILL, message, "raise --memory");
+    largest->killed = true;
+    for (size_t i = 0; i < census->found.count; i++)
+        if (census->owners[i] == largest)
+            kill(census->found.items[i].pid, SIGKILL);
+}
+
+void hd_node_sample(hd_node *node)
+{
+    node->oom_kills[0] = node->oom_kills[1];
+    node->oom_kills[1] = hd_proc_oom_kills();
+    HD_AUTO(census) hd_census census = hd_census_take(node);
+    EACH_AGENT (node, agent) {
+        int64_t bytes = 0;
+        EACH_CHILD (agent, child)
+            bytes += sample(&census, child);
+        if (agent->role->memory_mib != HD_UNSET && bytes > agent->role->memory_mib * HD_MIB)
+            enforce_limit(&census, agent);
+    }
+}

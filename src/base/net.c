@@ -1,0 +1,157 @@
+#include "base/net.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <ifaddrs.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/un.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+typedef union {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+} socket_address;
+
+int hd_net_interface_address(const char *interface, hd_address *address, hd_error *err)
+{
+    *address = (hd_address){"127.0.0.1"};
+    if (!interface)
+        return 0;
+    struct ifaddrs *all;
+    if (getifaddrs(&all) < 0)
+        return hd_fail(err, errno, NULL, "listing the network interfaces");
+    HD_AUTO(strings) hd_strings names = {0};
+    int found = AF_UNSPEC;
+    for (const struct ifaddrs *at = all; at && found != AF_INET; at = at->ifa_next) {
+        int family = at->ifa_addr ? at->ifa_addr->sa_family : AF_UNSPEC;
+        const struct sockaddr_in *v4 = (const void *)at->ifa_addr;
+        const struct sockaddr_in6 *v6 = (const void *)at->ifa_addr;
+        if (family != AF_INET && (family != AF_INET6 || IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr)))
+            continue;
+        if (!hd_strings_has(&names, at->ifa_name))
+            hd_strings_add(&names, at->ifa_name);
+        if (!hd_equal(at->ifa_name, interface) || found == family)
+            continue;
+        found = family;
+        inet_ntop(family, family == AF_INET ? (const void *)&v4->sin_addr : &v6->sin6_addr,
+                  address->text, sizeof address->text);
+    }
+    freeifaddrs(all);
+    return found ? 0 : hd_refuse_unknown(err, "network interface", interface, &names);
+}
+
+char *hd_net_endpoint(const char *address, int port)
+{
+    return strchr(address, ':') ? hd_format("[%s]:%d", address, port)
+                                : hd_format("%s:%d", address, port);
+}
+
+/* Returns the socket, and replaces *number with the port that it got. */
+static int bind_port(const char *address, bool everywhere, int *number)
+{
+    socket_address where = {.v6 = {.sin6_port = htons(*number)}};
+    bool v6 = strchr(address, ':');
+    where.any.sa_family = v6 ? AF_INET6 : AF_INET;
+    if (!everywhere)
+        inet_pton(where.any.sa_family, address,
+                  v6 ? (void *)&where.v6.sin6_addr : &where.v4.sin_addr);
+    socklen_t len = v6 ? sizeof where.v6 : sizeof where.v4;
+    int fd = socket(where.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    /* In a small range, connections of the last attempt may still linger on the port. */
+    if (*number)
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (bind(fd, &where.any, len) < 0 || getsockname(fd, &where.any, &len) < 0) {
+        int cause = errno;
+        close(fd);
+        errno = cause;
+        return -1;
+    }
+    *number = ntohs(where.v4.sin_port); /* at the same place in both families */
+    return fd;
+}
+
+static bool try_port(const char *address, bool everywhere, int number, hd_port *port)
+{
+    *port = HD_NO_PORT;
+    port->number = number;
+    if ((port->socket = bind_port(address, everywhere, &port->number)) < 0)
+        return false;
+    char name[32];
+    snprintf(name, sizeof name, "howdah-port-%d", port->number);
+    if ((port->claim = hd_net_bind_name(SOCK_DGRAM, name)) >= 0)
+        return true;
+    int cause = errno;
+    hd_port_release(port);
+    errno = cause;
+    return false;
+}
+
+int hd_port_reserve(const char *address, bool everywhere, hd_port_range range, int avoid,
+                    hd_port *port, hd_error *err)
+{
+    int size = range.first ? range.last - range.first + 1 : 100;
+    int start = (int)(hd_clock_steady_us() % size);
+    for (int i = 0; i < size; i++) {
+        int number = range.first ? range.first + (start + i) % size : 0;
+        if (try_port(address, everywhere, number, port)) {
+            if (port->number != avoid)
+                return 0;
+            hd_port_release(port);
+        } else if (errno != EADDRINUSE) {
+            return hd_fail(err, errno, "check --interface and --port-range",
+                           "reserving a port on %s", address);
+        }
+    }
+    if (avoid && try_port(address, everywhere, avoid, port))
+        return 0;
+    if (!range.first)
+        return hd_fail(err, EADDRINUSE, NULL, "reserving a port on %s", address);
+    return hd_fail(err, 0, "widen --port-range: each task needs a port, and a tracker one more",
+                   "no port is free from %d to %d", range.first, range.last);
+}
+
+void hd_port_release(hd_port *port)
+{
+    hd_drop_fd(&port->socket);
+    hd_drop_fd(&port->claim);
+}
+
+bool hd_port_is_taken(const char *address, int number)
+{
+    HD_AUTO(fd) int fd = bind_port(address, true, &number);
+    return fd < 0 && errno == EADDRINUSE;
+}
+
+static int open_name(int type, const char *name, bool connecting)
+{
+    struct sockaddr_un where = {.sun_family = AF_UNIX};
+    size_t name_len = strnlen(name, sizeof where.sun_path - 1);
+    memcpy(where.sun_path + 1, name, name_len);
+    socklen_t len = offsetof(struct sockaddr_un, sun_path) + 1 + name_len;
+    int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -1;
+    if ((connecting ? connect(fd, (void *)&where, len) : bind(fd, (void *)&where, len)) == 0)
+        return fd;
+    int cause = errno;
+    close(fd);
+    errno = cause;
+    return -1;
+}
+
+int hd_net_bind_name(int type, const char *name)
+{
+    return open_name(type, name, false);
+}
+
+int hd_net_connect_name(const char *name)
+{
+    return open_name(SOCK_STREAM, name, true);
+}

@@ -1,0 +1,47 @@
+#ifndef HD_BASE_NET_H
+#define HD_BASE_NET_H
+#include <netinet/in.h>
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* A numeric IPv4 or IPv6 address. */
+typedef struct {
+    char text[INET6_ADDRSTRLEN];
+} hd_address;
+
+/* The address of a network interface, IPv4 if it has one. NULL means loopback. No name is
+ * resolved and nothing is sent. */
+int hd_net_interface_address(const char *interface, hd_address *address, hd_error *err);
+
+/* "host:port", with an IPv6 address in brackets. The caller frees. */
+char *hd_net_endpoint(const char *address, int port);
+
+/* Both 0 for any port. */
+typedef struct {
+    int first, last;
+} hd_port_range;
+
+/* A port that is bound but not yet listening. */
+typedef struct {
+    int number;
+    int socket; /* close it just before the port's user starts, or listen on it */
+    int claim;  /* keeps other runs off the number until this is closed too */
+} hd_port;
+
+#define HD_NO_PORT ((hd_port){0, -1, -1})
+
+/* Picks a free port on the address, other than `avoid` if the range allows. With `everywhere`
+ * it is free on all addresses of that family, as a framework that binds them all needs. */
+int hd_port_reserve(const char *address, bool everywhere, hd_port_range range, int avoid,
+                    hd_port *port, hd_error *err);
+void hd_port_release(hd_port *port);
+
+/* Whether another socket holds the port on some address of this address's family. */
+bool hd_port_is_taken(const char *address, int number);
+
+/* Listens on, or connects to, a Unix socket that has a name but no file. */
+int hd_net_bind_name(int type, const char *name);
+int hd_net_connect_name(const char *name);
+
+#endif

@@ -1,0 +1,50 @@
+#ifndef HD_BASE_PROC_H
+#define HD_BASE_PROC_H
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+/* What /proc says about processes. Any of them may end at any moment, so nothing here fails:
+ * a process that is gone is simply not found. */
+
+typedef struct {
+    pid_t parent;
+    bool zombie;
+    int64_t start_ticks; /* with the pid, names a process uniquely until the next boot */
+    int64_t cpu_ms;      /* with that of the children it has waited for */
+} hd_proc_stat;
+
+bool hd_proc_read_stat(pid_t pid, hd_proc_stat *stat);
+
+typedef struct {
+    int64_t resident;
+    int64_t anonymous; /* the part that is not mapped files, which the kernel can drop */
+} hd_proc_memory;
+
+hd_proc_memory hd_proc_read_memory(pid_t pid);
+
+/* Resident bytes with each shared page divided among its users. Walks the page tables, so it
+ * takes milliseconds for a large process. */
+int64_t hd_proc_read_share(pid_t pid);
+
+/* The value that a variable had when the process started, or NULL. The caller frees. */
+char *hd_proc_read_variable(pid_t pid, const char *name);
+
+/* How many processes the kernel has killed for memory since boot, in any cgroup. */
+int64_t hd_proc_oom_kills(void);
+
+typedef struct {
+    struct hd_relative {
+        pid_t pid;
+        pid_t top; /* the child of ours that it descends from; itself, for a child */
+    } * items;     /* a process comes after its top; the caller frees */
+    size_t count;
+} hd_relatives;
+
+/* All descendants of this process, zombies included. */
+hd_relatives hd_proc_descendants(void);
+
+/* Every process on the machine. */
+hd_relatives hd_proc_all(void);
+
+#endif

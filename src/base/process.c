@@ -1,0 +1,302 @@
+#include "base/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/proc.h"
+
+enum { UNKILLABLE_MS = 5000, CLOSE_RANGE_CALL = 436 };
+
+static char *title;
+static size_t title_size;
+static struct rlimit original_file_limit;
+
+void hd_process_keep_arguments(int argc, char **argv)
+{
+    title = argv[0];
+    title_size = argv[argc - 1] + strlen(argv[argc - 1]) + 1 - argv[0];
+}
+
+/* Without this, `pkill -f train.py` would kill every role at once, and none could clean up. */
+static void set_title(const char *role, const char *run_id)
+{
+    prctl(PR_SET_NAME, role);
+    if (!title)
+        return;
+    HD_AUTO(text) char *text = hd_format("%s %s", role, run_id);
+    strncpy(title, text, title_size - 1); /* which also blanks the rest */
+}
+
+static sigset_t role_signals(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGHUP);
+    return set;
+}
+
+static void close_all_but(int keep)
+{
+    /* close_range came with Linux 5.9. */
+    bool below = keep <= 3 || syscall(CLOSE_RANGE_CALL, 3, keep - 1, 0) == 0;
+    if (below && syscall(CLOSE_RANGE_CALL, HD_MAX(keep + 1, 3), ~0U, 0) == 0)
+        return;
+    HD_AUTO(strings) hd_strings names = {0};
+    hd_error ignored;
+    hd_dir_list("/proc/self/fd", &names, &ignored);
+    for (size_t i = 0; i < names.count; i++) {
+        int fd = (int)strtol(names.items[i], NULL, 10);
+        if (fd > STDERR_FILENO && fd != keep)
+            close(fd);
+    }
+}
+
+pid_t hd_process_fork_role(const char *role, const char *run_id, int keep, hd_error *err)
+{
+    sigset_t blocked = role_signals(), before;
+    sigprocmask(SIG_BLOCK, &blocked, &before);
+    pid_t pid = fork();
+    if (pid != 0) {
+        int cause = errno;
+        sigprocmask(SIG_SETMASK, &before, NULL);
+        return pid > 0 ? pid : hd_fail(err, cause, "check `ulimit -u`", "starting %s", role);
+    }
+    setsid();
+    hd_process_adopt_orphans();
+    /* A closed socket or a file at its size limit is an error to handle, not a death. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = 0; fd <= STDERR_FILENO && null >= 0; fd++)
+        dup2(null, fd);
+    close_all_but(keep);
+    set_title(role, run_id);
+    return 0;
+}
+
+void hd_process_exit(int status)
+{
+#ifdef __SANITIZE_ADDRESS__
+    __lsan_do_leak_check();
+#endif
+    /* Not exit: stdio's buffers and the exit handlers are the parent's. */
+    _exit(status);
+}
+
+static sigset_t child_signal(void)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGCHLD);
+    return set;
+}
+
+void hd_process_adopt_orphans(void)
+{
+    /* If our caller ignored it, children would vanish with their statuses. */
+    signal(SIGCHLD, SIG_DFL);
+    sigset_t set = child_signal();
+    sigprocmask(SIG_BLOCK, &set, NULL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+int hd_process_signal_fd(void)
+{
+    sigset_t set = role_signals();
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+int64_t hd_process_raise_file_limit(void)
+{
+    if (!original_file_limit.rlim_max) {
+        getrlimit(RLIMIT_NOFILE, &original_file_limit);
+        rlim_t most = original_file_limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
+    }
+    return (int64_t)HD_MIN(original_file_limit.rlim_max, (rlim_t)INT32_MAX);
+}
+
+int hd_process_cores(void)
+{
+    cpu_set_t allowed[8];
+    int cores = sched_getaffinity(0, sizeof allowed, allowed) == 0
+                    ? CPU_COUNT_S(sizeof allowed, allowed)
+                    : 1;
+    /* In a container, the quota is often far below the cores that can be seen. */
+    hd_error ignored;
+    HD_AUTO(text) char *quota = hd_file_read("/sys/fs/cgroup/cpu.max", 100, NULL, &ignored);
+    char *rest = NULL;
+    int64_t time = quota ? strtoll(quota, &rest, 10) : 0;
+    int64_t period = time > 0 ? strtoll(rest, NULL, 10) : 0;
+    return period > 0 ? (int)HD_MIN(cores, (time + period - 1) / period) : cores;
+}
+
+typedef struct {
+    const hd_spawn *spawn;
+    pid_t parent;
+    int failure;
+} spawning;
+
+/* Shares the parent's memory until exec, so it only makes system calls. */
+__attribute__((no_sanitize("address"))) static int become_program(void *argument)
+{
+    spawning *state = argument;
+    const hd_spawn *spawn = state->spawn;
+    static const int reset[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXFSZ};
+    for (size_t i = 0; i < HD_COUNT(reset); i++)
+        signal(reset[i], SIG_DFL);
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    /* A high limit breaks programs that use select or close every descriptor in turn. */
+    if (original_file_limit.rlim_max)
+        setrlimit(RLIMIT_NOFILE, &original_file_limit);
+    sigset_t none;
+    sigemptyset(&none);
+    if (getppid() == state->parent && dup2(spawn->stdout_fd, STDOUT_FILENO) >= 0 &&
+        dup2(spawn->stderr_fd, STDERR_FILENO) >= 0 && chdir(spawn->workdir) == 0 &&
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        /* Given a path, this differs from execve only in running a script that has no #!. */
+        execvpe(spawn->program, spawn->argv, spawn->envp);
+    state->failure = errno ? errno : ESRCH;
+    return HD_EXIT_NOT_FOUND;
+}
+
+pid_t hd_process_spawn(const hd_spawn *spawn)
+{
+    size_t stack_size = 64 * HD_KIB;
+    for (size_t i = 0; spawn->argv[i]; i++)
+        stack_size += 16; /* execvpe copies the argument list onto the stack for a script */
+    HD_AUTO(text) char *stack = hd_resize(NULL, stack_size, 1);
+    spawning state = {spawn, getpid(), 0};
+    /* posix_spawn does the same, but cannot set the death signal or a limit. */
+    pid_t pid = clone(become_program, stack + stack_size, CLONE_VM | CLONE_VFORK | SIGCHLD, &state);
+    if (pid < 0 || !state.failure)
+        return pid;
+    waitpid(pid, NULL, 0);
+    errno = state.failure;
+    return -1;
+}
+
+/* 0, or why the file will not do. */
+static int examine(const char *path, int access_mode)
+{
+    struct stat info;
+    if (stat(path, &info) < 0)
+        return ENOENT;
+    return !S_ISDIR(info.st_mode) && access(path, access_mode) == 0 ? 0 : EACCES;
+}
+
+char *hd_process_find(const char *name, const char *search_path, const char *workdir,
+                      int access_mode)
+{
+    const char *at = strchr(name, '/') ? "" : search_path ? search_path : "/usr/bin:/bin";
+    int cause = ENOENT;
+    for (size_t len; *name; at += len + 1) {
+        len = strcspn(at, ":");
+        HD_AUTO(text) char *named = hd_format("%.*s%s%s", (int)len, at, len ? "/" : "", name);
+        HD_AUTO(text) char *path = hd_path_absolute(named, workdir);
+        int problem = examine(path, access_mode);
+        if (!problem)
+            return HD_TAKE(path);
+        if (problem == EACCES)
+            cause = EACCES;
+        if (!at[len])
+            break;
+    }
+    errno = cause;
+    return NULL;
+}
+
+bool hd_process_has_children(void)
+{
+    siginfo_t info;
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+static void await_child_signal(int64_t ms)
+{
+    sigset_t set = child_signal();
+    sigtimedwait(&set, NULL, &(struct timespec){ms / 1000, ms % 1000 * 1000000});
+}
+
+bool hd_process_wait(pid_t pid, int64_t timeout_ms, int *status)
+{
+    int64_t deadline = hd_clock_steady_ms() + timeout_ms;
+    while (waitpid(pid, status, WNOHANG) == 0) {
+        int64_t left = deadline - hd_clock_steady_ms();
+        if (left <= 0)
+            return false;
+        await_child_signal(left);
+    }
+    return true;
+}
+
+/* Signals the descendants that are not spared, reaps, and returns how many there were. */
+static size_t sweep_once(int signal, hd_spares *spares, void *context)
+{
+    if (!hd_process_has_children())
+        return 0;
+    hd_relatives found = hd_proc_descendants();
+    size_t count = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        struct hd_relative relative = found.items[i];
+        if (spares(context, relative.top))
+            continue;
+        count++;
+        bool child = relative.pid == relative.top;
+        if (child && waitpid(relative.pid, NULL, WNOHANG) > 0)
+            continue;
+        if (child || signal == SIGKILL)
+            kill(relative.pid, signal);
+    }
+    free(found.items);
+    return count;
+}
+
+void hd_process_sweep(int64_t grace_ms, hd_spares *spares, bool (*hurry)(void), void *context)
+{
+    int64_t deadline = hd_clock_steady_ms() + grace_ms;
+    for (int signal = SIGTERM; hd_clock_steady_ms() < deadline && !(hurry && hurry()); signal = 0) {
+        if (sweep_once(signal, spares, context) == 0)
+            return;
+        await_child_signal(20);
+    }
+    deadline = hd_clock_steady_ms() + UNKILLABLE_MS;
+    while (sweep_once(SIGKILL, spares, context) > 0 && hd_clock_steady_ms() < deadline)
+        await_child_signal(2);
+}
+
+hd_short_text hd_show_signal(int signal)
+{
+#define NAMED(name) [name] = #name
+    static const char *const names[] = {
+        NAMED(SIGHUP),  NAMED(SIGINT),  NAMED(SIGQUIT), NAMED(SIGILL),  NAMED(SIGTRAP),
+        NAMED(SIGABRT), NAMED(SIGBUS),  NAMED(SIGFPE),  NAMED(SIGKILL), NAMED(SIGUSR1),
+        NAMED(SIGSEGV), NAMED(SIGUSR2), NAMED(SIGPIPE), NAMED(SIGALRM), NAMED(SIGTERM),
+        NAMED(SIGXCPU), NAMED(SIGXFSZ), NAMED(SIGSYS),
+    };
+    hd_short_text shown;
+    if (signal > 0 && (size_t)signal < HD_COUNT(names) && names[signal])
+        snprintf(shown.text, sizeof shown.text, "%s", names[signal]);
+    else
+        snprintf(shown.text, sizeof shown.text, "signal %d", signal);
+    return shown;
+}

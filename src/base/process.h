@@ -1,0 +1,67 @@
+#ifndef HD_BASE_PROCESS_H
+#define HD_BASE_PROCESS_H
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/units.h"
+
+/* This process and its children. */
+
+/* Lets forked roles show under their own titles. Call it first in main. */
+void hd_process_keep_arguments(int argc, char **argv);
+
+/* Forks one of Howdah's background roles. The child has a session of its own, so no signal for
+ * the caller's terminal or group reaches it; adopts its orphaned descendants; has /dev/null for
+ * its standard streams and no other descriptor than `keep` (or -1); and has the signals of
+ * hd_process_signal_fd blocked. It must leave by hd_process_exit. */
+pid_t hd_process_fork_role(const char *role, const char *run_id, int keep, hd_error *err);
+void hd_process_exit(int status) __attribute__((noreturn));
+
+/* Orphaned descendants become our children rather than init's, and SIGCHLD is blocked. */
+void hd_process_adopt_orphans(void);
+
+/* A descriptor that reads SIGCHLD, SIGTERM, SIGINT and SIGHUP, in a forked role. */
+int hd_process_signal_fd(void);
+
+/* Raises the open-file limit as far as allowed, and returns it. */
+int64_t hd_process_raise_file_limit(void);
+
+/* The cores that this process may use. */
+int hd_process_cores(void);
+
+typedef struct {
+    const char *program; /* a path */
+    char *const *argv;
+    char *const *envp;
+    const char *workdir;
+    int stdout_fd, stderr_fd;
+} hd_spawn;
+
+/* Starts a user's program in a session of its own, with default signals and the caller's
+ * original file limit. The kernel kills it if we die. -1 with errno if it could not start. */
+pid_t hd_process_spawn(const hd_spawn *spawn);
+
+/* Where a shell would find the program, or NULL with errno ENOENT or EACCES. `access_mode` is
+ * X_OK, or R_OK for a script. Relative paths are taken from workdir. The caller frees. */
+char *hd_process_find(const char *name, const char *search_path, const char *workdir,
+                      int access_mode);
+
+bool hd_process_has_children(void);
+
+/* Waits for a child for at most this long. False if it is still there. */
+bool hd_process_wait(pid_t pid, int64_t timeout_ms, int *status);
+
+/* Whether to leave this child, and all below it, alone. */
+typedef bool hd_spares(void *context, pid_t child);
+
+/* Ends every descendant that is not spared: SIGTERM to our children, and after grace_ms, or as
+ * soon as `hurry` says so, SIGKILL to all. Blocks until they are reaped, but gives up after some
+ * seconds on one that the kernel cannot kill. `hurry` may be NULL. */
+void hd_process_sweep(int64_t grace_ms, hd_spares *spares, bool (*hurry)(void), void *context);
+
+/* "SIGKILL", or "signal 40". */
+hd_short_text hd_show_signal(int signal);
+
+#endif

@@ -1,0 +1,40 @@
+#ifndef HD_CHANNEL_LINK_H
+#define HD_CHANNEL_LINK_H
+#include "base/json.h"
+#include "base/loop.h"
+
+/* One connection between two roles. A message is a JSON object on one line, and its "event"
+ * member says what it is; docs/architecture.md lists them. Logs never travel here. */
+typedef struct hd_link hd_link;
+
+#define HD_LINK_MESSAGE_LIMIT ((size_t)8 << 20)
+
+/* Each side speaks at least this often, and gives the other up after this many silent beats.
+ * Beats are counted, not timed, so that a suspended machine blames nobody when it wakes. */
+enum { HD_BEAT_MS = 5000, HD_SILENT_BEATS = 12 };
+
+/* The message is borrowed, and NULL once the link has closed or broken the protocol; nothing
+ * follows that. The handler may free the link. */
+typedef void hd_link_handler(void *context, hd_link *link, json_t *message);
+
+/* Takes the descriptor over. */
+hd_link *hd_link_new(struct event_base *loop, int fd, hd_link_handler *handler, void *context);
+
+/* Sends what the socket will take at once, then closes. Accepts NULL. */
+void hd_link_free(hd_link *link);
+
+/* Queues a message and never blocks. Does nothing with a NULL link. */
+void hd_link_send(hd_link *link, const json_t *message);
+
+/* Sends now what would otherwise wait for the end of this turn of the loop. */
+void hd_link_flush(hd_link *link);
+
+/* Whether the peer is behind. A message that a later one makes needless should be held back. */
+bool hd_link_is_congested(const hd_link *link);
+
+/* A new message. The caller owns it. */
+json_t *hd_message_new(const char *event);
+const char *hd_message_event(const json_t *message);
+bool hd_message_is(const json_t *message, const char *event);
+
+#endif

@@ -1,0 +1,91 @@
+#include <inttypes.h>
+
+#include "base/units.h"
+#include "cli/runs.h"
+#include "client/follow.h"
+#include "client/settle.h"
+#include "framework/framework.h"
+
+static int check_task(const hd_run *run, const char *name, hd_error *err)
+{
+    HD_AUTO(job) hd_job *job = hd_run_load_job(run, err);
+    if (!job)
+        return -1;
+    HD_AUTO(strings) hd_strings names = {0};
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        for (int64_t i = 0; i < role->instances * role->procs; i++) {
+            HD_AUTO(text) char *task = hd_format("%s-%" PRId64, role->name, i / role->procs);
+            HD_AUTO(text) char *process = hd_format("%s.%" PRId64, task, i % role->procs);
+            if (hd_name_is_within(role->procs > 1 ? process : task, name))
+                return 0;
+            if (i % role->procs == 0)
+                hd_strings_add(&names, task);
+        }
+    }
+    const hd_framework *framework = job->framework ? hd_framework_find(job->framework, err) : NULL;
+    if (framework && framework->service && hd_equal(framework->service->name, name))
+        return 0;
+    return hd_refuse_unknown(err, "task", name, &names);
+}
+
+static int choose_attempt(const json_t *summary, const char *text, bool following, int *attempt,
+                          hd_error *err)
+{
+    int64_t last = HD_MAX(hd_json_int(summary, "attempts", 0) - 1, 0), chosen = last;
+    bool may_come = following && !hd_summary_is_final(summary);
+    if (!hd_equal(text, "last") &&
+        hd_parse_count(text, 0, may_come ? INT32_MAX : last, &chosen, err) < 0)
+        return hd_wrap(err, "--attempt");
+    *attempt = (int)chosen;
+    return 0;
+}
+
+static int logs(const hd_args *args, hd_error *err)
+{
+    bool following = hd_args_has(args, "follow");
+    bool only_stdout = hd_args_has(args, "stdout"), only_stderr = hd_args_has(args, "stderr");
+    const char *attempt = hd_args_value(args, "attempt");
+    hd_follow_options options = {
+        .task = hd_args_value(args, "task")
+                    ?: args->word_count > 1 ? args->words[1]
+                                            : NULL,
+        .stream = only_stdout == only_stderr ? NULL
+                  : only_stdout              ? "stdout"
+                                             : "stderr",
+        .attempt = -1,
+        .raw = hd_args_has(args, "raw"),
+    };
+    options.narrate = !options.raw && !attempt;
+    HD_AUTO(run) hd_run *run = hd_cli_find_run(args, args->words[0], err);
+    HD_AUTO(json) json_t *summary = run ? hd_settle(run, err) : NULL;
+    if (!summary || (options.task && check_task(run, options.task, err) < 0) ||
+        (attempt && choose_attempt(summary, attempt, following, &options.attempt, err) < 0))
+        return -1;
+    if (following) {
+        HD_AUTO(json) json_t *last = hd_follow_run(run, &options, err);
+        return last ? 0 : -1;
+    }
+    HD_AUTO(follower) hd_follower *follower = hd_follower_new(run, &options);
+    return hd_follower_finish(follower, err);
+}
+
+const hd_command hd_command_logs = {
+    .name = "logs",
+    .summary = "Print a run's logs, in the order in which they were written",
+    .usage = "logs [RUN [TASK]] [options]",
+    .about = HD_ABOUT_RUN " The default is the last.\n"
+                          "What the tasks wrote to stdout goes to stdout, and stderr to stderr.",
+    .examples = "  howdah logs -f\n"
+                "  howdah logs last --task worker-1 --attempt 0\n"
+                "  howdah logs last worker-0 --stdout --raw > predictions.csv",
+    .flags = (const hd_flag[]){{"follow", 'f', NULL, "go on until the run ends"},
+                               {"task", 't', "NAME", "only worker-1, worker-1.3 or a whole role"},
+                               {"attempt", 'a', "N", "only this attempt, from 0, or \"last\""},
+                               {"stdout", 0, NULL, "only what was written to stdout"},
+                               {"stderr", 0, NULL, "only what was written to stderr, on stdout"},
+                               {"raw", 0, NULL, "the bytes as written, with no tags"},
+                               HD_STORE_FLAG,
+                               {0}},
+    .most_words = 2,
+    .run = logs,
+};

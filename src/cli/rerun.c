@@ -1,0 +1,49 @@
+#include "cli/runs.h"
+#include "client/settle.h"
+
+static int choose_checkpoints(const hd_args *args, const hd_run *old, hd_job *job, hd_error *err)
+{
+    if (!hd_args_has(args, "resume")) {
+        /* A run that was itself resumed names another run's folder, which is not ours to reuse. */
+        if (job->checkpoint_dir && hd_is_run_checkpoint_dir(job->checkpoint_dir))
+            hd_replace(&job->checkpoint_dir, NULL);
+        return 0;
+    }
+    HD_AUTO(json) json_t *summary = hd_settle(old, err);
+    if (!summary)
+        return -1;
+    if (!hd_summary_is_final(summary))
+        return hd_refuse(err, "stop it first, or both would write the same checkpoints",
+                         "the run %s is still going", old->id);
+    HD_AUTO(text) char *dir = hd_run_checkpoint_dir(old, job);
+    hd_replace(&job->checkpoint_dir, dir);
+    return 0;
+}
+
+static int rerun(const hd_args *args, hd_error *err)
+{
+    HD_AUTO(run) hd_run *old = hd_cli_find_run(args, args->words[0], err);
+    HD_AUTO(job) hd_job *job = old ? hd_run_load_job(old, err) : NULL;
+    if (!job || choose_checkpoints(args, old, job, err) < 0)
+        return -1;
+    /* The new run goes where the old one was found, even if the store has moved since. */
+    hd_replace(&job->store, NULL);
+    return hd_cli_start(args, job, err);
+}
+
+const hd_command hd_command_rerun = {
+    .name = "rerun",
+    .summary = "Run a recorded job again, as a new run",
+    .usage = "rerun RUN [options]",
+    .about = HD_ABOUT_RUN " Options override the recorded ones.\n"
+                          "Secrets are not recorded: export them again, or give them with --env.",
+    .examples = "  howdah rerun last\n"
+                "  howdah rerun last --resume --timeout 4h",
+    .flags = (const hd_flag[]){{"resume", 0, NULL, "use the same HOWDAH_CHECKPOINT_DIR"},
+                               HD_START_FLAGS,
+                               {0}},
+    .more_flags = hd_cli_job_flags,
+    .least_words = 1,
+    .most_words = 1,
+    .run = rerun,
+};

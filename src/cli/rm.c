@@ -1,0 +1,93 @@
+#include <errno.h>
+
+#include "base/file.h"
+#include "cli/runs.h"
+#include "client/settle.h"
+#include "client/stop.h"
+#include "fs/fs.h"
+
+/* A run that was resumed from this one keeps its checkpoints here, and is always newer. */
+static int check_unused(const char *store, const hd_run *run, const hd_strings *removing,
+                        hd_error *err)
+{
+    HD_AUTO(text) char *checkpoints = hd_format("%s/checkpoints", run->url);
+    HD_AUTO(listing) hd_fs_listing files = {0};
+    HD_AUTO(strings) hd_strings ids = {0};
+    if (hd_fs_list(checkpoints, &files, err) < 0)
+        return err->cause == ENOENT ? 0 : -1;
+    if (files.count && hd_store_list(store, &ids, err) < 0)
+        return -1;
+    for (size_t i = ids.count; i-- > 0 && !hd_equal(ids.items[i], run->id);) {
+        HD_AUTO(run) hd_run *later = hd_run_at(store, ids.items[i]);
+        HD_AUTO(json) json_t *job = hd_run_load(later, HD_JOB_FILE, err);
+        if (hd_equal(hd_json_text(job, "checkpoint-dir", NULL), checkpoints) &&
+            !hd_strings_has(removing, later->id))
+            return hd_refuse(err, "remove that one too, or give --force",
+                             "the run %s holds the checkpoints of %s, which resumed it", run->id,
+                             later->id);
+    }
+    return 0;
+}
+
+static int check_ended(const hd_run *run, bool force, hd_error *err)
+{
+    HD_AUTO(json) json_t *summary = hd_settle(run, err);
+    if (!summary)
+        return force ? 0 : hd_hint(err, "give --force to remove a damaged record");
+    if (hd_summary_is_final(summary))
+        return 0;
+    if (!force)
+        return hd_refuse(err, "stop it first, or give --force", "the run %s is still going",
+                         run->id);
+    HD_AUTO(json) json_t *stopped = hd_client_stop(run, true, err);
+    return stopped ? 0 : -1;
+}
+
+static int remove_runs(const hd_args *args, hd_error *err)
+{
+    bool force = hd_args_has(args, "force");
+    HD_AUTO(text) char *store = hd_store_url(hd_args_value(args, "store"), err);
+    if (!store)
+        return -1;
+    /* All are found and checked before any is removed. */
+    HD_AUTO(strings) hd_strings ids = {0};
+    for (size_t i = 0; i < args->word_count; i++) {
+        HD_AUTO(run) hd_run *run = hd_run_find(store, args->words[i], err);
+        if (!run)
+            return -1;
+        if (!hd_strings_has(&ids, run->id))
+            hd_strings_add(&ids, run->id);
+    }
+    for (size_t i = 0; i < ids.count; i++) {
+        HD_AUTO(run) hd_run *run = hd_run_at(store, ids.items[i]);
+        if (check_ended(run, force, err) < 0 || (!force && check_unused(store, run, &ids, err) < 0))
+            return -1;
+    }
+    for (size_t i = 0; i < ids.count; i++) {
+        HD_AUTO(run) hd_run *run = hd_run_at(store, ids.items[i]);
+        if ((run->dir && hd_tree_remove(run->dir, err) < 0) ||
+            (!hd_fs_local_path(run->url) && hd_fs_remove(run->url, true, err) < 0))
+            return -1;
+        hd_say("removed %s", run->id);
+    }
+    HD_AUTO(json) json_t *removed = json_pack("{so}", "removed", hd_json_strings(&ids));
+    if (hd_args_has(args, "json"))
+        hd_json_print(removed);
+    return 0;
+}
+
+const hd_command hd_command_rm = {
+    .name = "rm",
+    .summary = "Remove runs' records, with their logs, checkpoints and outputs",
+    .usage = "rm RUN... [options]",
+    .about = HD_ABOUT_RUN "\nA directory that was named with --checkpoint-dir is left alone.",
+    .examples = "  howdah rm last",
+    .flags =
+        (const hd_flag[]){{"force", 'f', NULL, "even if it is running, damaged or was resumed"},
+                          HD_STORE_FLAG,
+                          HD_JSON_FLAG,
+                          {0}},
+    .least_words = 1,
+    .most_words = HD_ANY_WORDS,
+    .run = remove_runs,
+};

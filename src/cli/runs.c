@@ -1,0 +1,43 @@
+#include "cli/runs.h"
+
+#include "job/option.h"
+
+hd_run *hd_cli_find_run(const hd_args *args, const char *name, hd_error *err)
+{
+    HD_AUTO(text) char *store = hd_store_url(hd_args_value(args, "store"), err);
+    return store ? hd_run_find(store, name ? name : "last", err) : NULL;
+}
+
+const hd_flag *hd_cli_job_flags(void)
+{
+    static hd_flag *flags;
+    if (flags)
+        return flags;
+    size_t count = 0;
+    while (hd_options[count].name)
+        count++;
+    hd_flag *next = flags = hd_alloc(count + 1, sizeof(hd_flag));
+    for (const hd_option *option = hd_options; option->name; option++)
+        if (option->help)
+            *next++ = (hd_flag){option->name, option->letter, option->value, option->help};
+    return flags;
+}
+
+static bool is_job_flag(const hd_flag *given)
+{
+    for (const hd_flag *flag = hd_cli_job_flags(); flag->name; flag++)
+        if (flag == given)
+            return true;
+    return false;
+}
+
+int hd_cli_start(const hd_args *args, hd_job *job, hd_error *err)
+{
+    for (size_t i = 0; i < args->flag_count; i++)
+        if (is_job_flag(args->flags[i].flag) &&
+            hd_job_set_flag(job, args->flags[i].flag->name, args->flags[i].value, err) < 0)
+            return -1;
+    hd_start_options options = {hd_args_has(args, "dry-run"), hd_args_has(args, "detach"),
+                                hd_args_has(args, "json")};
+    return hd_client_start(job, options, err);
+}

@@ -1,0 +1,34 @@
+#ifndef HD_CLI_RUNS_H
+#define HD_CLI_RUNS_H
+#include "cli/command.h"
+#include "client/start.h"
+#include "record/run.h"
+
+/* What the commands about runs share. */
+
+#define HD_STORE_FLAG                                                                              \
+    {                                                                                              \
+        "store", 0, "URL", "where the records are (default: HOWDAH_STORE)"                         \
+    }
+#define HD_JSON_FLAG                                                                               \
+    {                                                                                              \
+        "json", 0, NULL, "print JSON"                                                              \
+    }
+#define HD_START_FLAGS                                                                             \
+    {"detach", 'd', NULL, "print the run's id and leave it running"},                              \
+        {"dry-run", 0, NULL, "check the job and print it as resolved"},                            \
+    {                                                                                              \
+        "json", 0, NULL, "print the summary as JSON; task lines go to stderr"                      \
+    }
+#define HD_ABOUT_RUN "RUN is an id, a unique prefix of one, or \"last\"."
+
+/* Finds a run in the store that the flags name. A NULL name means the last. */
+hd_run *hd_cli_find_run(const hd_args *args, const char *name, hd_error *err);
+
+/* A flag for each option of a job. */
+const hd_flag *hd_cli_job_flags(void);
+
+/* Applies those flags to the job and starts it. Returns the exit status, or -1. */
+int hd_cli_start(const hd_args *args, hd_job *job, hd_error *err);
+
+#endif

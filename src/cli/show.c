@@ -1,0 +1,127 @@
+#include <inttypes.h>
+
+#include "cli/runs.h"
+#include "cli/table.h"
+#include "client/describe.h"
+#include "client/settle.h"
+#include "job/words.h"
+
+static void add_pair(hd_strings *cells, const char *label, const char *text)
+{
+    hd_strings_add(cells, label);
+    hd_strings_add(cells, text);
+}
+
+static void print_heading(const hd_run *run, const json_t *summary)
+{
+    HD_AUTO(strings) hd_strings cells = {0};
+    add_pair(&cells, "run", run->id);
+    add_pair(&cells, "name", hd_json_text(summary, "name", ""));
+    add_pair(&cells, "status", hd_json_text(summary, "status", "?"));
+    add_pair(&cells, "started", hd_show_time(hd_json_int(summary, "created_ms", 0)).text);
+    add_pair(&cells, "time", hd_run_duration(summary).text);
+    hd_strings_add(&cells, "attempts");
+    hd_strings_take(&cells, hd_format("%" PRId64, hd_json_int(summary, "attempts", 0)));
+    add_pair(&cells, "engine", hd_json_text(summary, "engine", "?"));
+    add_pair(&cells, "framework", hd_json_text(summary, "framework", "?"));
+    hd_error ignored; /* the summary is still worth showing */
+    HD_AUTO(job) hd_job *job = hd_run_load_job(run, &ignored);
+    for (int i = 0; job && i < job->role_count; i++) {
+        hd_strings_add(&cells, job->role_count > 1 ? job->roles[i].name : "command");
+        hd_strings_take(&cells, hd_words_join(&job->roles[i].command));
+    }
+    add_pair(&cells, "dir", run->url);
+    add_pair(&cells, "checkpoints", hd_json_text(summary, "checkpoint_dir", ""));
+    hd_table_print(&cells, 2, "");
+}
+
+static void print_tasks(const json_t *tasks)
+{
+    static const char *const header[] = {"TASK", "KIND",        "HOST",    "STATUS",
+                                         "EXIT", "PEAK MEMORY", "CPU TIME"};
+    HD_AUTO(strings) hd_strings cells = {0};
+    for (size_t i = 0; i < HD_COUNT(header); i++)
+        hd_strings_add(&cells, header[i]);
+    size_t index;
+    const json_t *task;
+    json_array_foreach (tasks, index, task) {
+        int64_t status = hd_json_int(task, "exit_status", -1);
+        int64_t peak = hd_json_int(task, "peak_memory_bytes", 0);
+        hd_strings_add(&cells, hd_json_text(task, "name", "?"));
+        hd_strings_add(&cells, hd_json_text(task, "kind", "?"));
+        hd_strings_add(&cells, hd_json_text(task, "host", "-"));
+        hd_strings_add(&cells, hd_json_text(task, "status", "?"));
+        hd_strings_take(&cells, status < 0 ? hd_copy("-") : hd_format("%" PRId64, status));
+        hd_strings_add(&cells, peak ? hd_show_size(peak).text : "-");
+        hd_strings_add(&cells, peak ? hd_show_duration(hd_json_int(task, "cpu_ms", 0)).text : "-");
+    }
+    if (index) {
+        putchar('\n');
+        hd_table_print(&cells, HD_COUNT(header), "");
+    }
+}
+
+static void print_section(const char *title, const hd_strings *pairs)
+{
+    if (pairs->count) {
+        printf("\n%s\n", title);
+        hd_table_print(pairs, 2, "  ");
+    }
+}
+
+static void print_values(const char *title, json_t *values)
+{
+    HD_AUTO(strings) hd_strings cells = {0};
+    const char *name;
+    json_t *value;
+    json_object_foreach (values, name, value) {
+        hd_strings_add(&cells, name);
+        hd_strings_take(&cells, hd_show_value(value));
+    }
+    print_section(title, &cells);
+}
+
+static void print_restarts(const json_t *causes)
+{
+    HD_AUTO(strings) hd_strings cells = {0};
+    size_t index;
+    const json_t *cause;
+    json_array_foreach (causes, index, cause) {
+        hd_strings_take(&cells, hd_format("attempt %" PRId64, hd_json_int(cause, "attempt", 0)));
+        hd_strings_add(&cells, hd_json_text(cause, "message", ""));
+    }
+    print_section("restarted after", &cells);
+}
+
+static int show(const hd_args *args, hd_error *err)
+{
+    HD_AUTO(run) hd_run *run = hd_cli_find_run(args, args->words[0], err);
+    HD_AUTO(json) json_t *summary = run ? hd_settle(run, err) : NULL;
+    if (!summary)
+        return -1;
+    if (hd_args_has(args, "json")) {
+        hd_json_print(summary);
+        return 0;
+    }
+    print_heading(run, summary);
+    if (hd_json_text(json_object_get(summary, "cause"), "kind", NULL))
+        putchar('\n');
+    hd_describe_cause(stdout, run, summary);
+    print_restarts(json_object_get(summary, "restarts"));
+    print_tasks(json_object_get(summary, "tasks"));
+    print_values("metrics", json_object_get(summary, "metrics"));
+    print_values("results", json_object_get(summary, "results"));
+    return 0;
+}
+
+const hd_command hd_command_show = {
+    .name = "show",
+    .summary = "Show a run: its cause, tasks, memory and CPU time, metrics and results",
+    .usage = "show [RUN] [options]",
+    .about = HD_ABOUT_RUN " The default is the last.",
+    .examples = "  howdah show\n"
+                "  howdah show last --json | jq .metrics",
+    .flags = (const hd_flag[]){HD_STORE_FLAG, HD_JSON_FLAG, {0}},
+    .most_words = 1,
+    .run = show,
+};

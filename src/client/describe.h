@@ -1,0 +1,27 @@
+#ifndef HD_CLIENT_DESCRIBE_H
+#define HD_CLIENT_DESCRIBE_H
+#include "base/units.h"
+#include "record/run.h"
+
+/* Jobs and runs, for people to read. */
+
+/* A resolved job on stdout, as YAML that is itself a job file. */
+void hd_describe_job(json_t *job);
+
+/* Why a run did not succeed: who failed first, where, how, its last lines, and where the logs
+ * are. Prints nothing for a run with no cause. */
+void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary);
+
+/* How a run ended, on stderr; with `json`, also its summary on stdout. Returns its exit status. */
+int hd_describe_outcome(const hd_run *run, json_t *summary, bool json);
+
+/* How long it ran, or has run so far. */
+hd_short_text hd_run_duration(const json_t *summary);
+
+/* In local time. */
+hd_short_text hd_show_time(int64_t wall_ms);
+
+/* A value of a metric or a result, on one line of bounded length. The caller frees. */
+char *hd_show_value(const json_t *value);
+
+#endif

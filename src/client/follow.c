@@ -1,0 +1,255 @@
+#include "client/follow.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/units.h"
+#include "client/settle.h"
+#include "fs/fs.h"
+#include "record/append.h"
+
+enum { STEP_ENTRIES = 64, LONGEST_PAUSE_MS = 100, REMOTE_PAUSE_MS = 500, SETTLE_MS = 250 };
+
+struct hd_follower {
+    const hd_run *run;
+    const hd_follow_options *options;
+    hd_printer *printer;
+    hd_stream *events;
+    int attempt;
+    hd_stream *order;         /* NULL unless an attempt is being printed */
+    json_t *logs;             /* name to place in printed */
+    hd_printed_log **printed; /* NULL for a log that is not wanted */
+};
+
+hd_follower *hd_follower_new(const hd_run *run, const hd_follow_options *options)
+{
+    hd_follower *follower = HD_NEW(hd_follower);
+    *follower = (hd_follower){run,
+                              options,
+                              hd_printer_new(options->raw, options->give_up, options->context),
+                              hd_stream_new(run, HD_EVENTS_FILE),
+                              .logs = hd_must(json_object()),
+                              .printed = hd_alloc(1, sizeof(hd_printed_log *))};
+    return follower;
+}
+
+void hd_follower_free(hd_follower *follower)
+{
+    hd_printer_free(follower->printer);
+    hd_stream_free(follower->events);
+    hd_stream_free(follower->order);
+    json_decref(follower->logs);
+    free(follower->printed);
+    free(follower);
+}
+
+bool hd_name_is_within(const char *process, const char *name)
+{
+    if (!hd_starts_with(process, name))
+        return false;
+    const char *rest = process + strlen(name);
+    return !*rest || ((*rest == '.' || *rest == '-') && !rest[1 + strspn(rest + 1, "0123456789.")]);
+}
+
+/* NULL if the log is not wanted. */
+static hd_printed_log *add_log(hd_follower *follower, const char *name)
+{
+    const hd_follow_options *options = follower->options;
+    const char *dot = strrchr(name, '.');
+    bool is_stderr = dot && hd_equal(dot, ".stderr");
+    if (strchr(name, '/') || !dot || (!is_stderr && !hd_equal(dot, ".stdout")))
+        return NULL;
+    HD_AUTO(text) char *tag = hd_copy_part(name, dot - name);
+    if ((options->task && !hd_name_is_within(tag, options->task)) ||
+        (options->stream && !hd_equal(dot + 1, options->stream)))
+        return NULL;
+    HD_AUTO(text) char *path = hd_log_name(follower->attempt, name);
+    int fd =
+        options->all_to_stderr || (is_stderr && !options->stream) ? STDERR_FILENO : STDOUT_FILENO;
+    return hd_printer_add(follower->printer, hd_stream_new(follower->run, path), tag, fd);
+}
+
+static int advance(hd_follower *follower, const char *name, int64_t size, bool ended, hd_error *err)
+{
+    size_t count = json_object_size(follower->logs),
+           place = hd_json_int(follower->logs, name, (int64_t)count);
+    if (place == count) {
+        json_object_set_new_nocheck(follower->logs, name, json_integer((json_int_t)place));
+        follower->printed = hd_resize(follower->printed, count + 1, sizeof(hd_printed_log *));
+        follower->printed[place] = add_log(follower, name);
+    }
+    hd_printed_log *log = follower->printed[place];
+    return log ? hd_printer_advance(follower->printer, log, size, ended, err) : 0;
+}
+
+/* Returns how many entries there were. */
+static int follow_order(hd_follower *follower, hd_error *err)
+{
+    int entries = 0;
+    while (follower->order && entries < STEP_ENTRIES) {
+        char *line;
+        size_t len;
+        int got = hd_stream_next_line(follower->order, &line, &len, err);
+        if (got <= 0)
+            return got < 0 ? -1 : entries;
+        entries++;
+        char *rest = strchr(line, ' ');
+        if (!rest)
+            continue;
+        *rest++ = '\0';
+        int64_t size = strtoll(rest, &rest, 10);
+        if (advance(follower, line, size, *rest != '\0', err) < 0)
+            return -1;
+    }
+    return entries;
+}
+
+/* The order can lack a log's last bytes, if the coordinator died or the disk was full. */
+static int print_the_rest(hd_follower *follower, hd_error *err)
+{
+    HD_AUTO(text) char *name = hd_format("logs/%d", follower->attempt);
+    HD_AUTO(text) char *url = hd_run_source(follower->run, name);
+    HD_AUTO(listing) hd_fs_listing logs = {0};
+    if (hd_fs_list(url, &logs, err) < 0)
+        return err->cause == ENOENT ? 0 : -1;
+    for (size_t i = 0; i < logs.count; i++) {
+        const hd_fs_entry *log = &logs.entries[i];
+        if (advance(follower, log->name, log->is_dir ? INT64_MAX : log->size, true, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int end_attempt(hd_follower *follower, hd_error *err)
+{
+    if (!follower->order)
+        return 0;
+    int result;
+    while ((result = follow_order(follower, err)) == STEP_ENTRIES && !hd_follower_gave_up(follower))
+        continue;
+    if (result >= 0)
+        result = print_the_rest(follower, err);
+    hd_stream_free(HD_TAKE(follower->order));
+    hd_printer_forget(follower->printer);
+    json_object_clear(follower->logs);
+    return result;
+}
+
+void hd_follower_say(hd_follower *follower, const char *fmt, ...)
+{
+    char text[4000];
+    va_list args;
+    va_start(args, fmt);
+    vsnprintf(text, sizeof text, fmt, args);
+    va_end(args);
+    HD_AUTO(text) char *printable = hd_text_printable(text, strlen(text));
+    hd_printer_yield(follower->printer);
+    hd_say("%s", printable);
+}
+
+static void narrate_restart(hd_follower *follower, const json_t *event)
+{
+    int64_t delay_ms = hd_json_int(event, "delay_ms", 0);
+    hd_follower_say(follower, "attempt %d failed: %s; restarting%s%s",
+                    (int)hd_json_int(event, "attempt", 0),
+                    hd_json_text(json_object_get(event, "cause"), "message", ""),
+                    delay_ms ? " in " : "", delay_ms ? hd_show_duration(delay_ms).text : "");
+}
+
+static int use_event(hd_follower *follower, const char *line, size_t len, hd_error *err)
+{
+    /* Most events are of no use here, and parsing them all would slow a large gang's start. */
+    bool opened = hd_starts_with(line, "{\"event\":\"attempt_opened\"");
+    bool closed = hd_starts_with(line, "{\"event\":\"attempt_closed\"");
+    bool notice = hd_starts_with(line, "{\"event\":\"notice\"");
+    if (!opened && !closed && !notice)
+        return 0;
+    HD_AUTO(json) json_t *event = json_loadb(line, len, JSON_ALLOW_NUL, NULL);
+    if (!notice && end_attempt(follower, err) < 0)
+        return -1;
+    const hd_follow_options *options = follower->options;
+    int attempt = (int)hd_json_int(event, "attempt", -1);
+    if (opened && (options->attempt < 0 || options->attempt == attempt)) {
+        HD_AUTO(text) char *name = hd_log_name(attempt, HD_ORDER_FILE);
+        follower->attempt = attempt;
+        follower->order = hd_stream_new(follower->run, name);
+    }
+    if (options->narrate && notice)
+        hd_follower_say(follower, "%s", hd_json_text(event, "message", ""));
+    else if (options->narrate && hd_json_flag(event, "restarts"))
+        narrate_restart(follower, event);
+    return 0;
+}
+
+/* Returns 1 if there were any. */
+static int follow_events(hd_follower *follower, hd_error *err)
+{
+    char *line;
+    size_t len;
+    int got, any = 0;
+    while ((got = hd_stream_next_line(follower->events, &line, &len, err)) > 0) {
+        any = 1;
+        if (use_event(follower, line, len, err) < 0)
+            return -1;
+    }
+    return got < 0 ? -1 : any;
+}
+
+int hd_follower_step(hd_follower *follower, hd_error *err)
+{
+    int events = follow_events(follower, err),
+        entries = events < 0 ? -1 : follow_order(follower, err);
+    if (entries < 0 || hd_printer_flush(follower->printer, err) < 0)
+        return -1;
+    return entries > 0;
+}
+
+int hd_follower_finish(hd_follower *follower, hd_error *err)
+{
+    if (follow_events(follower, err) < 0 || end_attempt(follower, err) < 0)
+        return -1;
+    hd_printer_yield(follower->printer);
+    int problem = hd_printer_problem(follower->printer, STDOUT_FILENO);
+    if (problem && problem != EPIPE && problem != ECANCELED)
+        return hd_fail(err, problem, "the record has all the output", "writing to standard output");
+    return 0;
+}
+
+bool hd_follower_lost_reader(const hd_follower *follower)
+{
+    return hd_printer_problem(follower->printer, STDOUT_FILENO) == EPIPE ||
+           hd_printer_problem(follower->printer, STDERR_FILENO) == EPIPE;
+}
+
+bool hd_follower_gave_up(const hd_follower *follower)
+{
+    return hd_printer_problem(follower->printer, STDOUT_FILENO) == ECANCELED;
+}
+
+int hd_follow_pause_ms(int last_ms)
+{
+    return HD_MIN(last_ms + last_ms / 2 + 2, LONGEST_PAUSE_MS);
+}
+
+json_t *hd_follow_run(const hd_run *run, const hd_follow_options *options, hd_error *err)
+{
+    HD_AUTO(follower) hd_follower *follower = hd_follower_new(run, options);
+    int pause_ms = 0;
+    for (;;) {
+        HD_AUTO(json) json_t *summary = hd_settle(run, err);
+        if (!summary || hd_follower_lost_reader(follower))
+            return HD_TAKE(summary);
+        if (hd_summary_is_final(summary))
+            return hd_follower_finish(follower, err) < 0 ? NULL : HD_TAKE(summary);
+        for (int64_t until_ms = hd_clock_steady_ms() + SETTLE_MS;
+             hd_clock_steady_ms() < until_ms;) {
+            int found = hd_follower_step(follower, err);
+            if (found < 0)
+                return NULL;
+            pause_ms = found ? 0 : run->dir ? hd_follow_pause_ms(pause_ms) : REMOTE_PAUSE_MS;
+            hd_clock_sleep_ms(pause_ms);
+        }
+    }
+}

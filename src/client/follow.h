@@ -1,0 +1,47 @@
+#ifndef HD_CLIENT_FOLLOW_H
+#define HD_CLIENT_FOLLOW_H
+#include "client/printer.h"
+
+/* Prints a run's logs, in the order in which they were written, from its record alone. So a
+ * client that is slow, late or far away costs the run nothing and misses nothing. */
+typedef struct hd_follower hd_follower;
+
+typedef struct {
+    const char *task;   /* a role, a task or a process; NULL for all */
+    const char *stream; /* "stdout" or "stderr", which then goes to stdout; NULL for both */
+    int attempt;        /* -1 for all */
+    bool raw, all_to_stderr;
+    bool narrate; /* restarts and warnings */
+    hd_give_up *give_up;
+    void *context;
+} hd_follow_options;
+
+/* Borrows both. */
+hd_follower *hd_follower_new(const hd_run *run, const hd_follow_options *options);
+void hd_follower_free(hd_follower *follower);
+HD_DEFINE_DROP(follower, hd_follower, hd_follower_free)
+
+/* Prints some of what is new. Returns 1, or 0 if there was nothing. */
+int hd_follower_step(hd_follower *follower, hd_error *err);
+
+/* Prints all that the record holds now, unfinished lines too. */
+int hd_follower_finish(hd_follower *follower, hd_error *err);
+
+/* As hd_say, on a line of its own. */
+void hd_follower_say(hd_follower *follower, const char *fmt, ...) HD_PRINTF(2);
+
+/* Whether the reader of stdout has gone, as `head` does. */
+bool hd_follower_lost_reader(const hd_follower *follower);
+bool hd_follower_gave_up(const hd_follower *follower);
+
+/* How long to wait after a step that found nothing, given the last wait. */
+int hd_follow_pause_ms(int last_ms);
+
+/* Follows a run that someone else started, until it ends or our reader leaves. Returns its
+ * summary as it then stands. */
+json_t *hd_follow_run(const hd_run *run, const hd_follow_options *options, hd_error *err);
+
+/* Whether the name of a process is, or lies within, that of a role or task. */
+bool hd_name_is_within(const char *process, const char *name);
+
+#endif

@@ -1,0 +1,34 @@
+#ifndef HD_CLIENT_PRINTER_H
+#define HD_CLIENT_PRINTER_H
+#include "record/stream.h"
+
+/* Turns logs into whole, tagged lines on stdout and stderr. A line that is not complete stays
+ * in its log until it is, so lines of any length take no memory. */
+typedef struct hd_printer hd_printer;
+typedef struct hd_printed_log hd_printed_log;
+
+/* Asked between writes: true abandons all further output. */
+typedef bool hd_give_up(void *context);
+
+/* With `raw`, bytes go out untagged and as they are. give_up may be NULL. */
+hd_printer *hd_printer_new(bool raw, hd_give_up *give_up, void *context);
+void hd_printer_free(hd_printer *printer);
+
+/* Takes the stream over. The log is the printer's, until hd_printer_forget. */
+hd_printed_log *hd_printer_add(hd_printer *printer, hd_stream *stream, const char *tag, int fd);
+void hd_printer_forget(hd_printer *printer);
+
+/* Prints the complete lines in the log's first `size` bytes. With `ended`, the rest too. */
+int hd_printer_advance(hd_printer *printer, hd_printed_log *log, int64_t size, bool ended,
+                       hd_error *err);
+
+/* Shows progress bars as they were last drawn, and writes out what is buffered. */
+int hd_printer_flush(hd_printer *printer, hd_error *err);
+
+/* Makes room for a line that someone else prints. */
+void hd_printer_yield(hd_printer *printer);
+
+/* 0, or the errno with which writing to this descriptor failed. ECANCELED after giving up. */
+int hd_printer_problem(const hd_printer *printer, int fd);
+
+#endif

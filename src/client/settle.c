@@ -1,0 +1,98 @@
+#include "client/settle.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "engine/engine.h"
+#include "record/lease.h"
+#include "record/mirror.h"
+
+static void mark_ended(json_t *summary, hd_fault_kind kind, const char *message, int64_t ended_ms)
+{
+    const char *status = hd_faults[kind].name;
+    int exit_status = hd_faults[kind].status;
+    hd_json_set_text(summary, "status", status);
+    hd_json_set_int(summary, "exit_status", exit_status);
+    hd_json_set_int(summary, "ended_ms", HD_MAX(ended_ms, hd_json_int(summary, "started_ms", 0)));
+    json_object_set_new(
+        summary, "cause",
+        json_pack("{sn sn sn ss so sn si sI s[] s[]}", "task", "process", "host", "kind", status,
+                  "message", hd_json_string(message), "hint", "exit_status", exit_status, "attempt",
+                  (json_int_t)HD_MAX(hd_json_int(summary, "attempts", 0) - 1, 0), "lines", "also"));
+    size_t index;
+    json_t *task;
+    json_array_foreach (json_object_get(summary, "tasks"), index, task)
+        if (!hd_summary_is_final(task))
+            hd_json_set_text(task, "status", status);
+}
+
+void hd_settle_as_lost(const hd_run *run, const char *message)
+{
+    hd_error ignored; /* without a lease it shows as lost in any case */
+    HD_AUTO(json) json_t *summary = hd_run_load(run, HD_SUMMARY_FILE, &ignored);
+    if (!summary)
+        return;
+    mark_ended(summary, HD_FAULT_LOST, message, hd_clock_wall_ms());
+    hd_run_save(run, HD_SUMMARY_FILE, summary, &ignored);
+}
+
+static void deliver_spool(const hd_run *run)
+{
+    if (!hd_run_is_spooled(run) || !hd_is_dir(run->dir))
+        return;
+    /* A spool is removed once it is sent, so it must be one that nothing writes to any more. */
+    hd_error err;
+    HD_AUTO(json) json_t *written = hd_run_load(run, HD_SUMMARY_FILE, &err);
+    HD_AUTO(mirror)
+    hd_mirror *mirror = written && hd_summary_is_final(written) ? hd_mirror_new(run) : NULL;
+    if (mirror && hd_mirror_finish(mirror, &err) < 0)
+        hd_say("the record of %s is still only in %s, and `howdah show` will try again: %s",
+               run->id, run->dir, err.text);
+}
+
+static json_t *settle_unfinished(const hd_run *run, json_t *summary, hd_error *err)
+{
+    HD_AUTO(lease) hd_lease lease = {0};
+    if (hd_lease_load(run, &lease, err) < 0 && err->cause != ENOENT)
+        return NULL;
+    int64_t expires_ms = lease.expires_ms ?: hd_json_int(summary, "created_ms", 0) + HD_LEASE_MS;
+    const hd_engine *engine = hd_engine_find(hd_json_text(summary, "engine", ""), err);
+    hd_fate fate = engine && lease.handle ? engine->fate(lease.handle) : HD_FATE_UNKNOWN;
+    if (fate == HD_FATE_UNKNOWN && hd_clock_wall_ms() > expires_ms)
+        /* Not written down: it may only be cut off from the store, and come back. */
+        mark_ended(summary, HD_FAULT_LOST, "the coordinator has stopped renewing its lease",
+                   expires_ms - HD_LEASE_MS);
+    if (fate == HD_FATE_UNKNOWN || fate == HD_FATE_ALIVE)
+        return json_incref(summary);
+
+    /* It may have finished since the summary was read. */
+    json_t *last = hd_run_load(run, HD_SUMMARY_FILE, err);
+    if (!last || hd_summary_is_final(last))
+        return last;
+    int64_t now_ms = hd_clock_wall_ms();
+    /* The last sign of life is the best guess, unless the death is recent. */
+    int64_t ended_ms = now_ms < expires_ms ? now_ms : expires_ms - HD_LEASE_MS;
+    if (fate == HD_FATE_KILLED)
+        mark_ended(last, HD_FAULT_STOPPED, "the engine killed the run", ended_ms);
+    else
+        mark_ended(last, HD_FAULT_LOST, "the coordinator died", ended_ms);
+    engine->clean_up(run, lease.handle);
+    hd_error ignored; /* a reader need not be able to write */
+    hd_run_save(run, HD_SUMMARY_FILE, last, &ignored);
+    return last;
+}
+
+json_t *hd_settle(const hd_run *run, hd_error *err)
+{
+    HD_AUTO(json) json_t *stored = hd_run_load(run, HD_SUMMARY_FILE, err);
+    if (!stored)
+        return NULL;
+    json_t *summary =
+        hd_summary_is_final(stored) ? json_incref(stored) : settle_unfinished(run, stored, err);
+    if (summary && hd_summary_is_final(summary))
+        deliver_spool(run);
+    if (summary)
+        hd_json_set_text(summary, "dir", run->url);
+    return summary;
+}

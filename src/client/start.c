@@ -1,0 +1,69 @@
+#include "client/start.h"
+
+#include <inttypes.h>
+
+#include "client/describe.h"
+#include "client/own.h"
+#include "client/ship.h"
+#include "coordinator/coordinator.h"
+#include "engine/engine.h"
+#include "framework/framework.h"
+#include "job/option.h"
+#include "record/mirror.h"
+
+static const hd_engine *check(hd_job *job, hd_error *err)
+{
+    if (hd_job_resolve(job, err) < 0)
+        return NULL;
+    const hd_engine *engine = hd_engine_find(job->engine, err);
+    char *store = NULL;
+    int64_t limit;
+    if (!engine)
+        hd_job_locate(job, NULL, "on", err);
+    else if (!hd_framework_find(job->framework, err))
+        hd_job_locate(job, NULL, "framework", err);
+    else if (hd_engine_check(engine, job, err) == 0 && hd_mirror_read_limit(&limit, err) == 0 &&
+             !(store = hd_store_url(job->store, err)))
+        hd_job_locate(job, NULL, "store", err);
+    if (!store)
+        return NULL;
+    free(job->store);
+    job->store = store;
+    return engine;
+}
+
+static void announce(const hd_run *run, const hd_job *job)
+{
+    HD_AUTO(strings) hd_strings roles = {0};
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        HD_AUTO(text) char *procs = hd_format(" of %" PRId64 " processes", role->procs);
+        hd_strings_take(&roles, hd_format("%" PRId64 " x %s%s", role->instances, role->name,
+                                          role->procs > 1 ? procs : ""));
+    }
+    HD_AUTO(text) char *list = hd_strings_join(&roles, ", ");
+    hd_say("run %s: %s (%s, %s)", run->id, list, job->framework, job->engine);
+}
+
+int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
+{
+    const hd_engine *engine = check(job, err);
+    if (!engine || hd_ship_job(job, options.dry_run, err) < 0)
+        return -1;
+    if (options.dry_run) {
+        if (hd_store_check(job->store, err) < 0)
+            return -1;
+        HD_AUTO(json) json_t *resolved = hd_job_to_json(job);
+        if (options.json)
+            hd_json_print(resolved);
+        else
+            hd_describe_job(resolved);
+        return 0;
+    }
+    HD_AUTO(run) hd_run *run = hd_run_create(job, err);
+    if (!run)
+        return -1;
+    announce(run, job);
+    hd_launch launch = {job, run, hd_coordinator_run};
+    return options.detach ? hd_own_detached(engine, &launch, options.json, err)
+                          : hd_own_attached(engine, &launch, options.json, err);
+}

@@ -1,0 +1,135 @@
+/* What the coordinator itself runs during an attempt: the framework's service, the order of the
+ * logs, and the watch for a stall. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "coordinator/state.h"
+
+/* Imports and data loading are silent, so the first sign of life may take this many times longer.
+ */
+enum { START_UP_ALLOWANCE = 3 };
+
+static hd_appender *open_log(hd_coordinator *self, hd_appender *log, const char *name)
+{
+    HD_AUTO(text) char *path = log->path ? NULL : hd_log_name(hd_gang_attempt(self->gang), name);
+    if (path)
+        *log = hd_appender_at(self->run, path);
+    return log;
+}
+
+void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended)
+{
+    HD_AUTO(text) char *line = hd_format("%s %" PRId64 "%s\n", name, size, ended ? " end" : "");
+    /* If this fails, readers still get the lines when the attempt ends. */
+    hd_appender_add(open_log(self, &self->order, HD_ORDER_FILE), line, strlen(line));
+}
+
+HD_CALLBACK(on_stall)
+{
+    hd_coordinator *self = context;
+    HD_AUTO(text)
+    char *message = hd_format("no task wrote output or a report for %s",
+                              hd_show_duration(self->job->stall_timeout_ms).text);
+    if (hd_gang_phase(self->gang) == HD_RUNNING)
+        hd_coordinator_fault(self, HD_FAULT_STALL, -1, -1, message,
+                             "look for a rank that hangs, or raise --stall-timeout");
+}
+
+static void watch_for_stall(hd_coordinator *self)
+{
+    if (!self->job->stall_timeout_ms)
+        return;
+    self->stall = hd_loop_timer(self->loop, on_stall, self);
+    hd_loop_after(self->stall, self->job->stall_timeout_ms * START_UP_ALLOWANCE);
+}
+
+void hd_attempt_progress(hd_coordinator *self, int slot)
+{
+    if (self->stall && hd_job_role_of(self->job, slot)->kind == HD_KIND_TASK)
+        hd_loop_after(self->stall, self->job->stall_timeout_ms);
+}
+
+static void print_for_service(void *context, const char *text)
+{
+    hd_coordinator *self = context;
+    HD_AUTO(text) char *name = hd_format("%s.stdout", self->framework->service->name);
+    HD_AUTO(text) char *line = hd_format("%s%s", text, hd_ends_with(text, "\n") ? "" : "\n");
+    hd_appender_log(open_log(self, &self->service_log, name), line, strlen(line));
+    hd_attempt_log_grew(self, name, self->service_log.size, false);
+    if (self->stall) /* it prints on the tasks' behalf */
+        hd_loop_after(self->stall, self->job->stall_timeout_ms);
+}
+
+static void fail_for_service(void *context, const char *message, const char *hint)
+{
+    hd_coordinator_fault(context, HD_FAULT_FRAMEWORK, -1, -1, message, hint);
+}
+
+static int open_service(hd_coordinator *self, json_t *event, hd_error *err)
+{
+    hd_address address;
+    hd_port *port = &self->service_port;
+    if (hd_net_interface_address(self->job->interface, &address, err) < 0 ||
+        hd_port_reserve(address.text, false, self->job->ports, port->number, port, err) < 0)
+        return -1;
+    hd_service_host host = {self->loop,      self->job, hd_layout_world_size(self->layout),
+                            port->socket,    self,      print_for_service,
+                            fail_for_service};
+    hd_json_set_text(event, "service_address", address.text);
+    hd_json_set_int(event, "service_port", port->number);
+    return (self->service = self->framework->service->open(&host, err)) ? 0 : -1;
+}
+
+bool hd_attempt_start(hd_coordinator *self, json_t *event)
+{
+    watch_for_stall(self);
+    hd_error err;
+    if (!self->framework->service || open_service(self, event, &err) == 0)
+        return true;
+    hd_wrap(&err, "the %s could not start", self->framework->service->name);
+    hd_coordinator_fault(self, HD_FAULT_SETUP, -1, -1, err.text, err.hint);
+    return false;
+}
+
+void hd_attempt_resume(hd_coordinator *self)
+{
+    /* An agent that never comes back is then given up like any silent one. */
+    for (int i = 0; i < self->job->slot_count; i++)
+        if (hd_gang_grant(self->gang, i) && hd_gang_is_ready(self->gang, i))
+            self->seats[i].silent_beats = 0;
+    if (hd_gang_phase(self->gang) != HD_RUNNING)
+        return;
+    watch_for_stall(self);
+    /* It is not the job's fault, so like a preemption it uses up no restart. */
+    if (self->framework->service)
+        hd_coordinator_fault(self, HD_FAULT_PREEMPTED, -1, -1,
+                             "the framework's service was lost with the coordinator", NULL);
+}
+
+void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *event)
+{
+    const hd_role *role = hd_job_role_of(self->job, slot);
+    int status = (int)hd_json_int(event, "status", 0);
+    if (role->kind == HD_KIND_SIDECAR && status &&
+        hd_gang_order(self->gang, slot) == HD_ORDER_START)
+        hd_coordinator_notice(self, "the sidecar %s failed with status %d; the run goes on",
+                              hd_job_process_name(self->job, slot, proc).text, status);
+    const char *hint = NULL, *objection = NULL;
+    if (self->service && role->kind == HD_KIND_TASK && hd_json_flag(event, "clean"))
+        objection = self->framework->service->objection(self->service, &hint);
+    if (!objection)
+        return;
+    json_object_set_new(event, "clean", json_false());
+    hd_coordinator_fault(self, HD_FAULT_FRAMEWORK, slot, proc, objection, hint);
+}
+
+void hd_attempt_end(hd_coordinator *self)
+{
+    if (self->service)
+        self->framework->service->close(self->service);
+    self->service = NULL;
+    hd_port_release(&self->service_port);
+    hd_appender_close(&self->service_log);
+    hd_appender_close(&self->order);
+    hd_loop_drop(&self->stall);
+}

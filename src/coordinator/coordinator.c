@@ -1,0 +1,210 @@
+/* A coordinator's life: taking charge, keeping the record current, and winding up. */
+#include "coordinator/coordinator.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+
+#include "agent/agent.h"
+#include "base/clock.h"
+#include "coordinator/state.h"
+
+/* The lease lasts four times this. */
+enum { BEATS_TO_RENEW = 3 };
+
+typedef struct {
+    hd_coordinator *self;
+    struct event *timer;
+    int beats;
+} pulse;
+
+static int save_summary(hd_coordinator *self, hd_error *err)
+{
+    if (hd_journal_flush(self->journal) < 0)
+        hd_fail(err, errno, NULL, "writing %s/" HD_EVENTS_FILE, self->run->dir);
+    else
+        err->text[0] = '\0';
+    int saved = hd_run_save(self->run, HD_SUMMARY_FILE, hd_summary_json(self->summary), err);
+    return saved < 0 || err->text[0] ? -1 : 0;
+}
+
+/* One that was frozen or cut off may have been replaced meanwhile, and must then write nothing. */
+static bool is_in_charge(hd_coordinator *self)
+{
+    HD_AUTO(lease) hd_lease stored = {0};
+    hd_error ignored;
+    if (self->engine->can.outlives_coordinator && hd_lease_load(self->run, &stored, &ignored) == 0)
+        self->deposed = self->deposed || stored.epoch > self->lease.epoch;
+    if (self->deposed)
+        event_base_loopbreak(self->loop);
+    return !self->deposed;
+}
+
+HD_CALLBACK(on_save)
+{
+    hd_coordinator *self = context;
+    hd_error err;
+    /* A full disk is no reason to stop training. The client is told if it lasts to the end. */
+    if (is_in_charge(self) && save_summary(self, &err) < 0)
+        hd_loop_after(self->save, HD_BEAT_MS);
+}
+
+HD_CALLBACK(on_tick)
+{
+    hd_coordinator *self = context;
+    int64_t early_ms = hd_gang_wake_ms(self->gang) - hd_coordinator_now(self);
+    if (early_ms > 0)
+        hd_loop_after(self->tick, early_ms);
+    else
+        hd_coordinator_handle(self, hd_message_new("tick"));
+}
+
+HD_CALLBACK(on_beat)
+{
+    pulse *heart = context;
+    hd_coordinator *self = heart->self;
+    if (!is_in_charge(self))
+        return;
+    hd_peers_beat(self);
+    hd_error ignored; /* tried again long before it expires */
+    if (++heart->beats % BEATS_TO_RENEW == 0)
+        hd_lease_renew(self->run, &self->lease, &ignored);
+    hd_loop_after(heart->timer, HD_BEAT_MS);
+}
+
+static void on_signal(int fd, short what, void *context)
+{
+    (void)what;
+    hd_coordinator *self = context;
+    for (struct signalfd_siginfo info; read(fd, &info, sizeof info) == sizeof info;) {
+        if (info.ssi_signo != SIGCHLD) {
+            HD_AUTO(text)
+            char *message = hd_format("stopped because its coordinator got %s",
+                                      hd_show_signal((int)info.ssi_signo).text);
+            hd_coordinator_stop(self, false, message);
+        } else if (self->engine->reap) {
+            self->engine->reap(self->slots);
+        }
+    }
+}
+
+static bool is_own_child(void *context, pid_t child)
+{
+    const hd_coordinator *self = context;
+    return child == hd_courier_pid(self->courier);
+}
+
+static void on_store_news(void *context, const char *message)
+{
+    hd_coordinator_notice(context, "%s", message);
+}
+
+static int take_charge(hd_coordinator *self, int client, hd_error *err)
+{
+    if (hd_peers_open(self, client, err) < 0)
+        return -1;
+    HD_AUTO(lease) hd_lease earlier = {0};
+    if (hd_lease_load(self->run, &earlier, err) < 0 && err->cause != ENOENT)
+        return -1;
+    self->lease.epoch = earlier.epoch + 1;
+    hd_engine_host host = {self->loop, self->job,           self->run,    self->lease.address,
+                           self,       hd_coordinator_lose, is_own_child, hd_agents_run};
+    if (!(self->slots = self->engine->open(&host, &self->lease.handle, err)) ||
+        hd_lease_renew(self->run, &self->lease, err) < 0 ||
+        (earlier.epoch && hd_coordinator_replay(self, err) < 0))
+        return -1;
+    if (hd_run_is_spooled(self->run) &&
+        !(self->courier = hd_courier_start(self->loop, self->run, on_store_news, self, err)))
+        return -1;
+    hd_coordinator_handle(self, json_pack("{ss si sI}", "event", "begun", "format", HD_FORMAT,
+                                          "epoch", (json_int_t)self->lease.epoch));
+    if (earlier.epoch) {
+        hd_coordinator_notice(self, "a new coordinator has taken over");
+        hd_attempt_resume(self);
+    }
+    return 0;
+}
+
+static void serve(hd_coordinator *self)
+{
+    HD_AUTO(fd) int signal_fd = hd_process_signal_fd();
+    struct event *signals = hd_loop_watch(self->loop, signal_fd, on_signal, self);
+    pulse heart = {self, hd_loop_timer(self->loop, on_beat, &heart)};
+    hd_loop_after(heart.timer, HD_BEAT_MS);
+    hd_peers_tell_client(self, hd_message_new("begun"));
+    while (hd_gang_phase(self->gang) != HD_DONE && !self->deposed &&
+           event_base_loop(self->loop, EVLOOP_ONCE) == 0)
+        continue;
+    event_free(signals);
+    event_free(heart.timer);
+}
+
+static void record_own_failure(hd_coordinator *self, const hd_error *err)
+{
+    HD_AUTO(json)
+    json_t *finished = json_pack(
+        "{ss ss si sI s{sn ss so so si}}", "event", "finished", "status", "failed", "exit_status",
+        HD_EXIT_FAILURE, "time_ms", (json_int_t)hd_coordinator_now(self), "cause", "task", "kind",
+        hd_faults[HD_FAULT_SETUP].name, "message", hd_json_string(err->text), "hint",
+        hd_json_string(err->hint[0] ? err->hint : NULL), "exit_status", HD_EXIT_FAILURE);
+    hd_journal_add(self->journal, finished);
+    hd_summary_apply(self->summary, finished);
+}
+
+static void wind_up(hd_coordinator *self)
+{
+    /* Agents are exiting meanwhile. */
+    hd_error err;
+    bool saved = save_summary(self, &err) == 0;
+    json_t *outcome = hd_message_new("finished"), *summary = hd_summary_outline(self->summary);
+    json_object_set_new(outcome, "summary", summary);
+    if (!saved)
+        hd_json_set_text(outcome, "unsaved", err.text);
+    if (self->slots)
+        self->engine->close(self->slots);
+    hd_peers_tell_client(self, outcome);
+    hd_courier_finish(self->courier);
+}
+
+int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
+{
+    hd_process_raise_file_limit();
+    hd_error err;
+    hd_coordinator self = {job, run, hd_engine_find(job->engine, &err),
+                           hd_framework_find(job->framework, &err), hd_loop_new(&err)};
+    if (!self.engine || !self.framework || !self.loop)
+        return HD_EXIT_FAILURE;
+    self.gang = hd_gang_new(job, self.engine->can);
+    self.summary = hd_summary_open(run, job);
+    self.layout = hd_layout_new(job);
+    self.notes = hd_must(json_array());
+    self.pending = hd_must(json_array());
+    self.latest_ms = hd_clock_wall_ms();
+    self.tick = hd_loop_timer(self.loop, on_tick, &self);
+    self.save = hd_loop_timer(self.loop, on_save, &self);
+    self.journal = hd_journal_new(self.loop, run);
+    self.order.fd = self.service_log.fd = -1;
+    self.service_port = HD_NO_PORT;
+
+    if (take_charge(&self, client, &err) == 0)
+        serve(&self);
+    else
+        record_own_failure(&self, &err);
+    if (self.deposed) /* all that it holds is its successor's now */
+        _exit(HD_EXIT_FAILURE);
+    wind_up(&self);
+
+    hd_peers_close(&self);
+    hd_attempt_end(&self);
+    hd_journal_free(self.journal);
+    event_free(self.save);
+    event_free(self.tick);
+    json_decref(self.pending);
+    json_decref(self.notes);
+    hd_layout_free(self.layout);
+    hd_summary_free(self.summary);
+    hd_gang_free(self.gang);
+    hd_drop_lease(&self.lease);
+    event_base_free(self.loop);
+    return 0;
+}

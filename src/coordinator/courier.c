@@ -1,0 +1,142 @@
+#include "coordinator/courier.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "record/mirror.h"
+
+enum { LOOK_MS = 500, LONGEST_INTERVAL_MS = 60000, LAST_PATIENCE_MS = 600000 };
+
+struct hd_courier {
+    pid_t pid;
+    int socket; /* it sends news, one packet each; we send one packet to say "finish" */
+    struct event *readable;
+    hd_courier_news *news;
+    void *context;
+};
+
+static void report_change(int socket, bool *was_failing, const hd_error *problem)
+{
+    HD_AUTO(text)
+    char *message =
+        problem ? hd_format("the store cannot be written; the run goes on, and its record waits on "
+                            "local disk: %s",
+                            problem->text)
+                : hd_copy("the store can be written again");
+    if (*was_failing != (problem != NULL))
+        send(socket, message, strlen(message), MSG_DONTWAIT);
+    *was_failing = problem != NULL;
+}
+
+static int64_t events_size(const hd_run *run)
+{
+    HD_AUTO(text) char *path = hd_format("%s/" HD_EVENTS_FILE, run->dir);
+    struct stat info;
+    return stat(path, &info) == 0 ? info.st_size : 0;
+}
+
+/* Each pass makes a segment of every log that grew, and a store minds many small files. So the
+ * passes grow rarer as a run grows old, though an event is always sent at once. */
+static void mirror_while_running(hd_mirror *mirror, const hd_run *run, int socket)
+{
+    int64_t start_ms = hd_clock_steady_ms(), due_ms = 0, events = 0;
+    bool failing = false;
+    do {
+        int64_t now_ms = hd_clock_steady_ms(), size = events_size(run);
+        bool all = failing || now_ms >= due_ms || size != events;
+        hd_error err;
+        int result = all ? hd_mirror_send(mirror, &err) : hd_mirror_send_lease(mirror, &err);
+        report_change(socket, &failing, result < 0 ? &err : NULL);
+        if (all) /* and once more after an event, for the summary that follows it */
+            due_ms =
+                size != events ? 0 : now_ms + HD_MIN((now_ms - start_ms) / 60, LONGEST_INTERVAL_MS);
+        events = size;
+    } while (poll(&(struct pollfd){socket, POLLIN}, 1, LOOK_MS) == 0);
+}
+
+static int deliver(const hd_run *run, int socket)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    HD_AUTO(mirror) hd_mirror *mirror = hd_mirror_new(run);
+    /* A predecessor's courier may be sending its last. */
+    for (; !mirror; mirror = hd_mirror_new(run))
+        hd_clock_sleep_ms(LOOK_MS);
+    mirror_while_running(mirror, run, socket);
+    char word;
+    hd_error err;
+    /* If the coordinator died, the record is not complete, and whoever settles it needs the spool.
+     */
+    if (recv(socket, &word, 1, MSG_DONTWAIT) != 1)
+        return hd_mirror_send(mirror, &err) < 0 ? HD_EXIT_FAILURE : 0;
+    int64_t deadline_ms = hd_clock_steady_ms() + LAST_PATIENCE_MS;
+    while (hd_mirror_finish(mirror, &err) < 0) {
+        if (hd_clock_steady_ms() > deadline_ms)
+            return HD_EXIT_FAILURE;
+        hd_clock_sleep_ms(LOOK_MS);
+    }
+    return 0;
+}
+
+HD_CALLBACK(on_news)
+{
+    hd_courier *courier = context;
+    char message[4096];
+    ssize_t got = recv(courier->socket, message, sizeof message - 1, MSG_DONTWAIT);
+    if (got < 0 && errno == EAGAIN)
+        return;
+    if (got <= 0)
+        event_del(courier->readable);
+    message[HD_MAX(got, 0)] = '\0';
+    courier->news(courier->context,
+                  got > 0 ? message
+                          : "howdah-courier died; the record goes to the store at the end");
+}
+
+hd_courier *hd_courier_start(struct event_base *loop, const hd_run *run, hd_courier_news *news,
+                             void *context, hd_error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0) {
+        hd_fail(err, errno, "check `ulimit -n`", "starting howdah-courier");
+        return NULL;
+    }
+    pid_t pid = hd_process_fork_role("howdah-courier", run->id, ends[1], err);
+    if (pid == 0)
+        hd_process_exit(deliver(run, ends[1]));
+    close(ends[1]);
+    if (pid < 0) {
+        close(ends[0]);
+        return NULL;
+    }
+    hd_courier *courier = HD_NEW(hd_courier);
+    *courier =
+        (hd_courier){pid, ends[0], hd_loop_watch(loop, ends[0], on_news, courier), news, context};
+    return courier;
+}
+
+pid_t hd_courier_pid(const hd_courier *courier)
+{
+    return courier ? courier->pid : 0;
+}
+
+void hd_courier_finish(hd_courier *courier)
+{
+    if (!courier)
+        return;
+    send(courier->socket, "", 1, MSG_DONTWAIT);
+    /* The socket stays open until it exits: closing it on unread news would lose our word. */
+    int status = 0;
+    if (!hd_process_wait(courier->pid, INT32_MAX, &status))
+        kill(courier->pid, SIGKILL);
+    event_free(courier->readable);
+    close(courier->socket);
+    free(courier);
+}

@@ -1,0 +1,24 @@
+#ifndef HD_COORDINATOR_COURIER_H
+#define HD_COORDINATOR_COURIER_H
+#include <sys/types.h>
+
+#include "base/loop.h"
+#include "record/run.h"
+
+/* A child process that mirrors a spooled run to its store, so that no store, however slow or
+ * absent, holds up the coordinator or the training. All functions accept NULL. */
+typedef struct hd_courier hd_courier;
+
+/* Hears when the store goes away or comes back. */
+typedef void hd_courier_news(void *context, const char *message);
+
+hd_courier *hd_courier_start(struct event_base *loop, const hd_run *run, hd_courier_news *news,
+                             void *context, hd_error *err);
+
+pid_t hd_courier_pid(const hd_courier *courier);
+
+/* Tells it that the record is complete, waits for it, and frees. It sends the rest, removes the
+ * spool and exits. If the store stays away, it gives up and leaves the spool for a reader. */
+void hd_courier_finish(hd_courier *courier);
+
+#endif

@@ -1,0 +1,216 @@
+/* Links to agents and clients: what is let in, and what is sent out. */
+#include <errno.h>
+
+#include "channel/address.h"
+#include "coordinator/state.h"
+
+struct hd_peer {
+    hd_coordinator *coordinator;
+    hd_link *link;
+    int slot; /* -1 unless it is an agent */
+    int idle_beats;
+    LIST_ENTRY(hd_peer) others;
+};
+
+static void drop(hd_peer *peer)
+{
+    hd_coordinator *self = peer->coordinator;
+    if (peer->slot >= 0)
+        self->seats[peer->slot].agent = NULL;
+    if (peer == self->client)
+        self->client = NULL;
+    LIST_REMOVE(peer, others);
+    hd_link_free(peer->link);
+    free(peer);
+}
+
+/* Takes the message over. */
+static void send_to(const hd_peer *peer, json_t *message)
+{
+    if (peer) {
+        hd_json_set_int(message, "epoch", peer->coordinator->lease.epoch);
+        hd_link_send(peer->link, message);
+    }
+    json_decref(message);
+}
+
+static void dismiss(hd_peer *peer)
+{
+    send_to(peer, hd_message_new("release"));
+    drop(peer);
+}
+
+static void on_joined(hd_peer *peer, json_t *message)
+{
+    hd_coordinator *self = peer->coordinator;
+    int slot = (int)hd_json_int(message, "slot", -1);
+    int grant = slot >= 0 ? hd_gang_grant(self->gang, slot) : 0;
+    if (!grant || grant != hd_json_int(message, "grant", 0)) {
+        dismiss(peer);
+        return;
+    }
+    if (self->seats[slot].agent)
+        drop(self->seats[slot].agent);
+    peer->slot = slot;
+    self->seats[slot] = (struct hd_seat){peer, 0};
+    hd_json_set_text(message, "task", hd_job_task_name(self->job, slot).text);
+    hd_coordinator_handle(self, json_incref(message));
+}
+
+static void on_output(hd_coordinator *self, int slot, int proc, const json_t *message)
+{
+    HD_AUTO(text)
+    char *name = hd_format("%s.%s", hd_job_process_name(self->job, slot, proc).text,
+                           hd_json_flag(message, "stderr") ? "stderr" : "stdout");
+    hd_attempt_log_grew(self, name, hd_json_int(message, "size", 0),
+                        hd_json_flag(message, "ended"));
+    hd_attempt_progress(self, slot);
+}
+
+/* Too frequent for the journal. The `exited` event has the last of it. */
+static void on_status(hd_coordinator *self, int slot, json_t *message)
+{
+    if (json_object_get(message, "metrics") || json_object_get(message, "result"))
+        hd_attempt_progress(self, slot);
+    hd_summary_apply(self->summary, message);
+    hd_coordinator_changed(self);
+}
+
+static bool is_agents_event(const char *name)
+{
+    static const char *const names[] = {"ready", "started", "exited", "drained",
+                                        "fault", "cleared", "saved",  "lost"};
+    for (size_t i = 0; i < HD_COUNT(names); i++)
+        if (hd_equal(names[i], name))
+            return true;
+    return false;
+}
+
+static void on_agent_message(hd_coordinator *self, int slot, json_t *message)
+{
+    self->seats[slot].silent_beats = 0;
+    const char *name = hd_message_event(message);
+    int proc = (int)hd_json_int(message, "proc", -1);
+    bool current = hd_json_int(message, "attempt", -1) == hd_gang_attempt(self->gang);
+    hd_json_set_int(message, "grant", hd_gang_grant(self->gang, slot));
+    if (hd_equal(name, "notice"))
+        hd_coordinator_notice(self, "%s", hd_json_text(message, "message", ""));
+    else if (hd_equal(name, "output") && current && proc >= 0)
+        on_output(self, slot, proc, message);
+    else if (hd_equal(name, "status") && current)
+        on_status(self, slot, message);
+    else if (hd_equal(name, "exited") && current && proc >= 0)
+        hd_attempt_check_exit(self, slot, proc, message);
+    if (is_agents_event(name) && (current || hd_equal(name, "lost")))
+        hd_coordinator_handle(self, json_incref(message));
+}
+
+static void on_message(void *context, hd_link *link, json_t *message)
+{
+    (void)link;
+    hd_peer *peer = context;
+    hd_coordinator *self = peer->coordinator;
+    if (message && peer->slot >= 0)
+        hd_json_set_int(message, "slot", peer->slot);
+    if (!message || !hd_event_fits(self->job, message)) {
+        /* An agent may come back. If it is dead, the engine says so, or else its silence does. */
+        bool was_client = peer == self->client;
+        drop(peer);
+        if (was_client)
+            hd_coordinator_stop(self, false, "stopped because its client died");
+    } else if (peer->slot >= 0) {
+        on_agent_message(self, peer->slot, message);
+    } else if (hd_message_is(message, "joined")) {
+        on_joined(peer, message);
+    } else if (hd_message_is(message, "stop")) {
+        peer->idle_beats = -1; /* it stays, to see the end */
+        hd_coordinator_stop(self, hd_json_flag(message, "force"),
+                            hd_json_text(message, "message", "stopped"));
+    } else if (hd_message_is(message, "detach")) {
+        drop(peer);
+    }
+}
+
+static hd_peer *add_peer(hd_coordinator *self, int fd)
+{
+    hd_peer *peer = HD_NEW(hd_peer);
+    *peer = (hd_peer){self, hd_link_new(self->loop, fd, on_message, peer), .slot = -1};
+    LIST_INSERT_HEAD(&self->peers, peer, others);
+    return peer;
+}
+
+HD_CALLBACK(on_connection)
+{
+    hd_coordinator *self = context;
+    for (int accepted; (accepted = hd_channel_accept(self->listener)) >= 0;)
+        add_peer(self, accepted);
+    /* The connection stays due, so the loop would spin. The next beat listens again. */
+    if (errno == EMFILE || errno == ENFILE)
+        event_del(self->accepting);
+}
+
+int hd_peers_open(hd_coordinator *self, int client, hd_error *err)
+{
+    self->seats = hd_alloc(self->job->slot_count, sizeof *self->seats);
+    for (int i = 0; i < self->job->slot_count; i++)
+        self->seats[i].silent_beats = -1;
+    if (client >= 0)
+        self->client = add_peer(self, client);
+    if ((self->listener = hd_channel_listen(&self->lease.address, err)) < 0)
+        return -1;
+    self->accepting = hd_loop_watch(self->loop, self->listener, on_connection, self);
+    return 0;
+}
+
+void hd_peers_close(hd_coordinator *self)
+{
+    for (hd_peer *peer = LIST_FIRST(&self->peers), *next; peer; peer = next) {
+        next = LIST_NEXT(peer, others);
+        drop(peer);
+    }
+    hd_loop_drop(&self->accepting);
+    hd_drop_fd(&self->listener);
+    free(self->seats);
+}
+
+void hd_peers_order(hd_coordinator *self, int slot)
+{
+    hd_order order = hd_gang_order(self->gang, slot);
+    json_t *message = hd_message_new("order");
+    hd_json_set_text(message, "order", hd_order_names[order]);
+    hd_json_set_int(message, "attempt", hd_gang_attempt(self->gang));
+    if (order == HD_ORDER_START)
+        hd_layout_describe(self->layout, slot, message);
+    send_to(self->seats[slot].agent, message);
+}
+
+void hd_peers_release(hd_coordinator *self, int slot)
+{
+    if (self->seats[slot].agent)
+        dismiss(self->seats[slot].agent);
+    self->seats[slot].silent_beats = -1;
+}
+
+void hd_peers_beat(hd_coordinator *self)
+{
+    event_add(self->accepting, NULL);
+    for (hd_peer *peer = LIST_FIRST(&self->peers), *next; peer; peer = next) {
+        next = LIST_NEXT(peer, others);
+        if ((peer->slot >= 0 || peer == self->client) && !hd_link_is_congested(peer->link))
+            send_to(peer, hd_message_new("beat"));
+        else if (peer->slot < 0 && peer != self->client && peer->idle_beats >= 0 &&
+                 ++peer->idle_beats > HD_SILENT_BEATS)
+            drop(peer);
+    }
+    for (int i = 0; i < self->job->slot_count; i++)
+        if (self->seats[i].silent_beats >= 0 && ++self->seats[i].silent_beats > HD_SILENT_BEATS)
+            hd_coordinator_lose(self, i, hd_gang_grant(self->gang, i), HD_FAULT_LOST,
+                                "was lost: its agent has been silent for a minute");
+}
+
+void hd_peers_tell_client(hd_coordinator *self, json_t *message)
+{
+    send_to(self->client, message);
+    if (self->client)
+        hd_link_flush(self->client->link);
+}

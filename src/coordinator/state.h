@@ -1,0 +1,106 @@
+#ifndef HD_COORDINATOR_STATE_H
+#define HD_COORDINATOR_STATE_H
+#include <sys/queue.h>
+
+#include "channel/link.h"
+#include "coordinator/courier.h"
+#include "coordinator/layout.h"
+#include "coordinator/summary.h"
+#include "engine/engine.h"
+#include "framework/framework.h"
+#include "record/append.h"
+#include "record/lease.h"
+
+/* What the files of this folder share. Everything that happens is an event, a JSON object. It
+ * goes to the journal, the summary, the layout and the gang, and the gang's actions are carried
+ * out. A successor replays the journal the same way, and leaves out only the carrying out. */
+
+typedef struct hd_peer hd_peer;
+
+typedef struct {
+    const hd_job *job;
+    const hd_run *run;
+    const hd_engine *engine;
+    const hd_framework *framework;
+    struct event_base *loop;
+    hd_lease lease;
+    void *slots; /* the engine's state */
+
+    hd_gang *gang;
+    hd_summary *summary;
+    hd_layout *layout;
+    json_t *notes;   /* the events that describe faults; an hd_fault's note is an index */
+    json_t *pending; /* events that arose while one was being handled */
+    bool replaying, handling, deposed;
+    int64_t clock_offset_ms, latest_ms;
+    struct event *tick, *save;
+
+    struct hd_journal *journal;
+    hd_appender order; /* of the current attempt's logs */
+    hd_courier *courier;
+
+    int listener;
+    struct event *accepting;
+    LIST_HEAD(, hd_peer) peers;
+    hd_peer *client;
+    struct hd_seat {
+        hd_peer *agent;
+        int silent_beats; /* -1 until it has joined under its grant */
+    } * seats;
+
+    void *service; /* the framework's, during an attempt */
+    hd_port service_port;
+    hd_appender service_log;
+    struct event *stall;
+} hd_coordinator;
+
+/* events.c */
+/* Whether any slot and process that it names exist. */
+bool hd_event_fits(const hd_job *job, const json_t *event);
+/* Takes the event over. */
+void hd_coordinator_handle(hd_coordinator *self, json_t *event);
+/* For people: it is journalled, and a client prints its message. */
+void hd_coordinator_notice(hd_coordinator *self, const char *fmt, ...) HD_PRINTF(2);
+/* A fault of the current attempt, of no process if slot is -1. */
+void hd_coordinator_fault(hd_coordinator *self, hd_fault_kind kind, int slot, int proc,
+                          const char *message, const char *hint);
+void hd_coordinator_lose(void *self, int slot, int grant, hd_fault_kind kind, const char *message);
+void hd_coordinator_stop(hd_coordinator *self, bool force, const char *message);
+int hd_coordinator_replay(hd_coordinator *self, hd_error *err);
+/* Wall time that never steps. */
+int64_t hd_coordinator_now(hd_coordinator *self);
+/* Has the summary written soon. */
+void hd_coordinator_changed(hd_coordinator *self);
+
+/* cause.c: the gang's verdict as a record's `cause`; null for success. */
+json_t *hd_coordinator_cause(const hd_coordinator *self);
+
+/* peers.c: links to agents and clients. */
+int hd_peers_open(hd_coordinator *self, int client, hd_error *err);
+void hd_peers_close(hd_coordinator *self);
+void hd_peers_order(hd_coordinator *self, int slot);
+void hd_peers_release(hd_coordinator *self, int slot);
+void hd_peers_beat(hd_coordinator *self);
+/* Takes the message over, and sends it now. */
+void hd_peers_tell_client(hd_coordinator *self, json_t *message);
+
+/* attempt.c: what the coordinator itself runs during an attempt. */
+/* Adds the service's address, if there is one, to the `attempt_started` event. False if the
+ * attempt cannot start, which it has reported as a fault. */
+bool hd_attempt_start(hd_coordinator *self, json_t *event);
+void hd_attempt_resume(hd_coordinator *self);
+void hd_attempt_end(hd_coordinator *self);
+/* A log of the current attempt has this size now. */
+void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended);
+void hd_attempt_progress(hd_coordinator *self, int slot);
+/* Sees an `exited` event before the gang does, since the framework may object to it. */
+void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *event);
+
+/* journal.c: events.jsonl. */
+struct hd_journal *hd_journal_new(struct event_base *loop, const hd_run *run);
+void hd_journal_free(struct hd_journal *journal);
+void hd_journal_add(struct hd_journal *journal, const json_t *event);
+/* What cannot be written is kept for the next time. -1 with errno. */
+int hd_journal_flush(struct hd_journal *journal);
+
+#endif

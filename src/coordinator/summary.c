@@ -1,0 +1,261 @@
+#include "coordinator/summary.h"
+
+#include "channel/link.h"
+
+typedef struct {
+    int pid;
+    int status; /* -1 until it has exited */
+    bool clean, failed;
+    int64_t peak_bytes, cpu_ms;
+} process_facts;
+
+typedef struct {
+    json_t *host, *metrics;
+    bool lost;
+    int64_t earlier_peak_bytes, earlier_cpu_ms; /* in attempts before this one */
+} task_facts;
+
+struct hd_summary {
+    const hd_job *job;
+    json_t *top;
+    task_facts *tasks;
+    process_facts *processes;
+    json_t *metrics; /* name to [value, step, time, attempt, process] */
+    int attempt;
+    bool over;
+};
+
+static void reset_processes(hd_summary *summary)
+{
+    for (int i = 0; i < summary->job->process_count; i++)
+        summary->processes[i] = (process_facts){.status = -1};
+}
+
+hd_summary *hd_summary_open(const hd_run *run, const hd_job *job)
+{
+    hd_summary *summary = HD_NEW(hd_summary);
+    *summary =
+        (hd_summary){job, hd_summary_new(run, job), hd_alloc(job->slot_count, sizeof(task_facts)),
+                     hd_alloc(job->process_count, sizeof(process_facts)), hd_must(json_object())};
+    reset_processes(summary);
+    return summary;
+}
+
+void hd_summary_free(hd_summary *summary)
+{
+    for (int i = 0; i < summary->job->slot_count; i++) {
+        json_decref(summary->tasks[i].host);
+        json_decref(summary->tasks[i].metrics);
+    }
+    json_decref(summary->top);
+    json_decref(summary->metrics);
+    free(summary->tasks);
+    free(summary->processes);
+    free(summary);
+}
+
+static process_facts *process_at(const hd_summary *summary, int slot, int64_t proc)
+{
+    return &summary->processes[hd_job_process_number(summary->job, slot, (int)proc)];
+}
+
+/* A task's processes added up: the first failure, or else the first status that is not 0. */
+static process_facts add_up(const hd_summary *summary, int slot)
+{
+    process_facts sum = {.clean = true};
+    bool running = false;
+    for (int proc = 0; proc < hd_job_role_of(summary->job, slot)->procs; proc++) {
+        const process_facts *process = process_at(summary, slot, proc);
+        if (process->status > 0 && (!sum.status || (process->failed && !sum.failed)))
+            sum.status = process->status;
+        running = running || process->status < 0;
+        sum.pid = sum.pid ?: process->pid;
+        sum.clean = sum.clean && process->clean;
+        sum.failed = sum.failed || (process->failed && !process->clean);
+        sum.peak_bytes += process->peak_bytes;
+        sum.cpu_ms += process->cpu_ms;
+    }
+    sum.status = running ? -1 : sum.status;
+    return sum;
+}
+
+static void open_attempt(hd_summary *summary, int attempt)
+{
+    for (int i = 0; i < summary->job->slot_count && attempt > 0; i++) {
+        task_facts *task = &summary->tasks[i];
+        process_facts sum = add_up(summary, i);
+        task->earlier_peak_bytes = HD_MAX(task->earlier_peak_bytes, sum.peak_bytes);
+        task->earlier_cpu_ms += sum.cpu_ms;
+        task->lost = false;
+    }
+    reset_processes(summary);
+    summary->attempt = attempt;
+    hd_json_set_int(summary->top, "attempts", attempt + 1);
+    json_object_clear(hd_json_child(summary->top, "results"));
+}
+
+enum { VALUE, STEP, TIME, ATTEMPT, PROCESS };
+
+static double number_at(const json_t *entry, size_t index)
+{
+    return json_number_value(json_array_get(entry, index));
+}
+
+/* Agents read reports at their own pace, so between processes the order of arrival means little.
+ * The higher step is the later value; at one step, the lowest rank speaks for all. */
+static bool is_later(const json_t *fresh, const json_t *old)
+{
+    if (!old || number_at(fresh, ATTEMPT) != number_at(old, ATTEMPT) ||
+        number_at(fresh, PROCESS) == number_at(old, PROCESS))
+        return true;
+    const json_t *fresh_step = json_array_get(fresh, STEP), *old_step = json_array_get(old, STEP);
+    size_t by = json_is_number(fresh_step) && json_is_number(old_step) ? STEP : TIME;
+    if (number_at(fresh, by) != number_at(old, by))
+        return number_at(fresh, by) > number_at(old, by);
+    return number_at(fresh, PROCESS) < number_at(old, PROCESS);
+}
+
+static void add_reports(hd_summary *summary, int slot, int proc, json_t *event)
+{
+    task_facts *task = &summary->tasks[slot];
+    const char *name;
+    json_t *reported;
+    json_object_foreach (json_object_get(event, "metrics"), name, reported) {
+        HD_AUTO(json)
+        json_t *entry =
+            json_pack("[O O O i i]", json_array_get(reported, VALUE),
+                      json_array_get(reported, STEP), json_array_get(reported, TIME),
+                      summary->attempt, hd_job_process_number(summary->job, slot, proc));
+        task->metrics = task->metrics ?: hd_must(json_object());
+        if (entry && is_later(entry, json_object_get(task->metrics, name)))
+            json_object_set(task->metrics, name, entry);
+        if (entry && is_later(entry, json_object_get(summary->metrics, name)))
+            json_object_set(summary->metrics, name, entry);
+    }
+    json_t *result = json_object_get(event, "result");
+    if (result)
+        json_object_set(hd_json_child(summary->top, "results"),
+                        hd_job_process_name(summary->job, slot, proc).text, result);
+}
+
+static void apply_to_process(hd_summary *summary, int slot, int proc, json_t *event)
+{
+    process_facts *process = process_at(summary, slot, proc);
+    if (hd_message_is(event, "fault") || hd_message_is(event, "cleared")) {
+        process->failed = hd_message_is(event, "fault");
+        return;
+    }
+    if (hd_message_is(event, "exited")) {
+        process->status = (int)hd_json_int(event, "status", 0);
+        process->clean = hd_json_flag(event, "clean");
+    }
+    process->peak_bytes = HD_MAX(process->peak_bytes, hd_json_int(event, "peak_bytes", 0));
+    process->cpu_ms = HD_MAX(process->cpu_ms, hd_json_int(event, "cpu_ms", 0));
+    add_reports(summary, slot, proc, event);
+}
+
+static void apply_to_task(hd_summary *summary, int slot, json_t *event)
+{
+    task_facts *task = &summary->tasks[slot];
+    int proc = (int)hd_json_int(event, "proc", -1);
+    if (hd_message_is(event, "joined")) {
+        json_decref(task->host);
+        task->host = json_incref(json_object_get(event, "host"));
+    } else if (hd_message_is(event, "lost")) {
+        task->lost = true;
+    } else if (hd_json_int(event, "attempt", -1) != summary->attempt) {
+        return;
+    } else if (proc >= 0) {
+        apply_to_process(summary, slot, proc, event);
+    }
+    const json_t *pids = json_object_get(event, "pids");
+    for (int i = 0; i < (int)json_array_size(pids) && i < hd_job_role_of(summary->job, slot)->procs;
+         i++)
+        process_at(summary, slot, i)->pid = (int)json_integer_value(json_array_get(pids, i));
+}
+
+static void copy_member(json_t *to, const char *key, const json_t *from, const char *from_key)
+{
+    json_object_set(to, key, json_object_get(from, from_key));
+}
+
+void hd_summary_apply(hd_summary *summary, json_t *event)
+{
+    json_t *top = summary->top;
+    int64_t slot = hd_json_int(event, "slot", -1);
+    if (slot >= 0) {
+        apply_to_task(summary, (int)slot, event);
+    } else if (hd_message_is(event, "attempt_opened")) {
+        open_attempt(summary, (int)hd_json_int(event, "attempt", 0));
+    } else if (hd_message_is(event, "attempt_started") && !hd_json_int(top, "started_ms", 0)) {
+        hd_json_set_text(top, "status", "running");
+        copy_member(top, "started_ms", event, "time_ms");
+    } else if (hd_message_is(event, "attempt_closed") && hd_json_flag(event, "restarts")) {
+        json_array_append(json_object_get(top, "restarts"), json_object_get(event, "cause"));
+    } else if (hd_message_is(event, "finished")) {
+        summary->over = true;
+        copy_member(top, "status", event, "status");
+        copy_member(top, "exit_status", event, "exit_status");
+        copy_member(top, "cause", event, "cause");
+        copy_member(top, "ended_ms", event, "time_ms");
+    }
+}
+
+static json_t *last_values(json_t *metrics)
+{
+    json_t *values = hd_must(json_object()), *entry;
+    const char *name;
+    json_object_foreach (metrics, name, entry)
+        json_object_set(values, name, json_array_get(entry, VALUE));
+    return values;
+}
+
+static const char *status_of(const hd_summary *summary, const task_facts *task, process_facts sum)
+{
+    if (sum.failed && (sum.status >= 0 || summary->over))
+        return "failed";
+    if (sum.status >= 0)
+        return sum.clean ? "succeeded" : "stopped";
+    if (task->lost || (summary->over && sum.pid))
+        return "lost";
+    return summary->over ? "stopped" : sum.pid ? "running" : "pending";
+}
+
+static json_t *describe_task(const hd_summary *summary, int slot)
+{
+    const hd_role *role = hd_job_role_of(summary->job, slot);
+    const task_facts *task = &summary->tasks[slot];
+    process_facts sum = add_up(summary, slot);
+    json_t *pids = hd_must(json_array());
+    for (int proc = 0; proc < role->procs; proc++)
+        if (process_at(summary, slot, proc)->pid)
+            json_array_append_new(pids, json_integer(process_at(summary, slot, proc)->pid));
+    return hd_must(json_pack(
+        "{ss ss si ss sO? so ss so sI sI so}", "name", hd_job_task_name(summary->job, slot).text,
+        "role", role->name, "index", slot - role->first_slot, "kind",
+        hd_role_kind_names[role->kind], "host", task->host, "pids", pids, "status",
+        status_of(summary, task, sum), "exit_status",
+        sum.status < 0 ? json_null() : json_integer(sum.status), "peak_memory_bytes",
+        (json_int_t)HD_MAX(sum.peak_bytes, task->earlier_peak_bytes), "cpu_ms",
+        (json_int_t)sum.cpu_ms + task->earlier_cpu_ms, "metrics", last_values(task->metrics)));
+}
+
+json_t *hd_summary_json(hd_summary *summary)
+{
+    json_t *tasks = json_object_get(summary->top, "tasks");
+    json_array_clear(tasks);
+    for (int i = 0; i < summary->job->slot_count; i++)
+        json_array_append_new(tasks, describe_task(summary, i));
+    json_object_set_new(summary->top, "metrics", last_values(summary->metrics));
+    return summary->top;
+}
+
+json_t *hd_summary_outline(const hd_summary *summary)
+{
+    json_t *outline = hd_must(json_copy(summary->top));
+    json_object_del(outline, "tasks");
+    json_object_del(outline, "metrics");
+    json_object_del(outline, "results");
+    json_object_del(outline, "restarts");
+    return outline;
+}

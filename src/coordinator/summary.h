@@ -1,0 +1,21 @@
+#ifndef HD_COORDINATOR_SUMMARY_H
+#define HD_COORDINATOR_SUMMARY_H
+#include "record/run.h"
+
+/* run.json, as the events add up to it. An agent may repeat itself. No I/O. */
+typedef struct hd_summary hd_summary;
+
+/* Borrows the job. */
+hd_summary *hd_summary_open(const hd_run *run, const hd_job *job);
+void hd_summary_free(hd_summary *summary);
+
+/* Any slot and proc in the event are within bounds. */
+void hd_summary_apply(hd_summary *summary, json_t *event);
+
+/* Borrowed until the next call. */
+json_t *hd_summary_json(hd_summary *summary);
+
+/* The same without the parts that can be large. The caller owns it. */
+json_t *hd_summary_outline(const hd_summary *summary);
+
+#endif

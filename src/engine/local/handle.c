@@ -1,0 +1,86 @@
+/* Finding a local run's processes again, from outside the run. */
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/proc.h"
+#include "engine/local/local.h"
+
+/* A pid means something only on one host, since one boot, and in one container. */
+static json_t *describe_machine(void)
+{
+    struct utsname names;
+    uname(&names);
+    hd_error ignored;
+    HD_AUTO(text) char *boot = hd_file_read("/proc/sys/kernel/random/boot_id", 64, NULL, &ignored);
+    if (boot)
+        boot[strcspn(boot, "\n")] = '\0';
+    struct stat space = {0};
+    stat("/proc/self/ns/pid", &space);
+    return hd_must(json_pack("{so ss sI}", "host", hd_json_string(names.nodename), "boot",
+                             boot ? boot : "", "pid_space", (json_int_t)space.st_ino));
+}
+
+json_t *hd_local_handle(const char *cgroup)
+{
+    hd_proc_stat self = {0};
+    hd_proc_read_stat(getpid(), &self);
+    json_t *handle = describe_machine();
+    hd_json_set_int(handle, "pid", getpid());
+    hd_json_set_int(handle, "start_ticks", self.start_ticks);
+    hd_json_set_int(handle, "user", geteuid());
+    hd_json_set_text(handle, "cgroup", cgroup);
+    return handle;
+}
+
+static bool same(const json_t *a, const json_t *b, const char *key)
+{
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+hd_fate hd_local_fate(const json_t *handle)
+{
+    HD_AUTO(json) json_t *here = describe_machine();
+    /* Another user's processes may be hidden, and two machines may have one name. */
+    if (!same(here, handle, "boot") || !same(here, handle, "pid_space") ||
+        hd_json_int(handle, "user", -1) != geteuid())
+        return HD_FATE_UNKNOWN;
+    hd_proc_stat stat;
+    bool alive = hd_proc_read_stat((pid_t)hd_json_int(handle, "pid", 0), &stat) && !stat.zombie &&
+                 stat.start_ticks == hd_json_int(handle, "start_ticks", -1);
+    return alive ? HD_FATE_ALIVE : HD_FATE_DEAD;
+}
+
+static bool has_agent(const hd_run *run, const hd_relatives *all)
+{
+    HD_AUTO(text) char *title = hd_format("howdah-agent %s", run->id);
+    for (size_t i = 0; i < all->count; i++) {
+        HD_AUTO(text) char *path = hd_format("/proc/%d/cmdline", all->items[i].pid);
+        hd_error ignored;
+        HD_AUTO(text) char *words = hd_file_read(path, HD_MIB, NULL, &ignored);
+        /* A title is cut to the length of the command line that it replaced. */
+        if (words && hd_starts_with(words, "howdah-a") && hd_starts_with(title, words))
+            return true;
+    }
+    return false;
+}
+
+void hd_local_clean_up(const hd_run *run, const json_t *handle)
+{
+    hd_relatives all = hd_proc_all();
+    /* An agent that survives is already stopping its processes, with their grace time. */
+    bool tended = has_agent(run, &all);
+    for (size_t i = 0; i < all.count && !tended; i++) {
+        pid_t pid = all.items[i].pid;
+        HD_AUTO(text) char *id = hd_proc_read_variable(pid, "HOWDAH_RUN_ID");
+        if (hd_equal(id, run->id) && pid != getpid())
+            kill(pid, SIGKILL);
+    }
+    free(all.items);
+    const char *cgroup = hd_json_text(handle, "cgroup", NULL);
+    if (!tended && cgroup && hd_ends_with(cgroup, run->id))
+        hd_cgroup_remove(cgroup);
+}

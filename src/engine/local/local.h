@@ -1,0 +1,26 @@
+#ifndef HD_ENGINE_LOCAL_LOCAL_H
+#define HD_ENGINE_LOCAL_LOCAL_H
+#include "engine/engine.h"
+
+/* The parts of the local engine. */
+
+/* check.c */
+int hd_local_check(hd_job *job, hd_error *err);
+/* Adds the GPUs that the job may use, as CUDA names them. */
+void hd_local_devices(const hd_job *job, hd_strings *devices);
+
+/* handle.c: this process, as a reader can find it again. */
+json_t *hd_local_handle(const char *cgroup);
+hd_fate hd_local_fate(const json_t *handle);
+void hd_local_clean_up(const hd_run *run, const json_t *handle);
+
+/* cgroup.c. With a cgroup (v2), nothing that a run starts can hide from a later clean-up. */
+
+/* Where the run's cgroup would go; NULL if none is delegated to us. The caller frees. */
+char *hd_cgroup_path(const char *run_id);
+/* Makes it, and moves our descendants in. */
+void hd_cgroup_enclose(const char *path, hd_spares *spares, void *context);
+/* Kills its members and removes it. */
+void hd_cgroup_remove(const char *path);
+
+#endif

@@ -1,0 +1,56 @@
+#ifndef HD_FRAMEWORK_FRAMEWORK_H
+#define HD_FRAMEWORK_FRAMEWORK_H
+#include "base/env.h"
+#include "base/loop.h"
+#include "job/job.h"
+
+/* A framework turns the cluster's addresses into variables, and may run a small service in the
+ * coordinator. It knows no engine. A new one is one file and one row in framework.c. */
+
+/* One process's place in an attempt. Only processes of roles of kind `task` have ranks. */
+typedef struct {
+    const hd_job *job;
+    const hd_role *role;
+    const char *run_id;
+    int attempt;
+    int rank, world_size;      /* among processes */
+    int group, group_count;    /* among instances */
+    int role_rank;             /* among the role's processes */
+    int local_rank;            /* within the instance */
+    const char *first_address; /* of the instance that holds rank 0 */
+    int first_port;
+    const char *service_address; /* NULL if there is no service */
+    int service_port;
+} hd_member;
+
+/* What the coordinator lends a service, for one attempt. */
+typedef struct {
+    struct event_base *loop;
+    const hd_job *job;
+    int world_size;
+    int listener; /* bound, not yet listening; the coordinator closes it */
+    void *context;
+    void (*print)(void *context, const char *text); /* into the attempt's logs */
+    void (*fail)(void *context, const char *message, const char *hint);
+} hd_service_host;
+
+typedef struct {
+    const char *name; /* the tag of what it prints */
+    void *(*open)(const hd_service_host *host, hd_error *err);
+    /* A process with a rank exited with 0. Returns what is wrong with that, in words that follow
+     * its name, or NULL. */
+    const char *(*objection)(void *service, const char **hint);
+    void (*close)(void *service);
+} hd_service;
+
+typedef struct {
+    const char *name;
+    /* Only fills env, so wiring can be tested without the framework installed. May be NULL. */
+    void (*wire)(const hd_member *member, hd_env *env);
+    const hd_service *service; /* may be NULL */
+} hd_framework;
+
+/* NULL, with the nearest spelling in err, for an unknown name. */
+const hd_framework *hd_framework_find(const char *name, hd_error *err);
+
+#endif

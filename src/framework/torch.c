@@ -1,0 +1,35 @@
+/* What torchrun gives a script. An instance is what torchrun calls a node. */
+#include "framework/framework.h"
+
+static void wire(const hd_member *member, hd_env *env)
+{
+    const hd_role *role = member->role;
+    hd_env_set(env, "MASTER_ADDR", member->first_address);
+    hd_env_set_int(env, "MASTER_PORT", member->first_port);
+    hd_env_set_int(env, "RANK", member->rank);
+    hd_env_set_int(env, "WORLD_SIZE", member->world_size);
+    hd_env_set_int(env, "LOCAL_RANK", member->local_rank);
+    hd_env_set_int(env, "LOCAL_WORLD_SIZE", role->procs);
+    hd_env_set_int(env, "GROUP_RANK", member->group);
+    hd_env_set_int(env, "GROUP_WORLD_SIZE", member->group_count);
+    hd_env_set(env, "ROLE_NAME", role->name);
+    hd_env_set_int(env, "ROLE_RANK", member->role_rank);
+    hd_env_set_int(env, "ROLE_WORLD_SIZE", role->instances * role->procs);
+    hd_env_set_int(env, "TORCHELASTIC_RESTART_COUNT", member->attempt);
+    hd_env_set_int(env, "TORCHELASTIC_MAX_RESTARTS", member->job->restarts);
+    hd_env_set(env, "TORCHELASTIC_RUN_ID", member->run_id);
+    /* With this, even rank 0 would wait for a store that torchrun's agent hosts. */
+    hd_env_set(env, "TORCHELASTIC_USE_AGENT_STORE", NULL);
+    hd_env_offer(env, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+
+    /* Left alone, Gloo binds whatever the host's name resolves to, which may be nothing. */
+    const char *interface = member->job->interface;
+    if (interface) {
+        hd_env_set(env, "GLOO_SOCKET_IFNAME", interface);
+        hd_env_set(env, "NCCL_SOCKET_IFNAME", interface);
+    } else if (hd_starts_with(member->first_address, "127.")) {
+        hd_env_offer(env, "GLOO_SOCKET_IFNAME", "lo");
+    }
+}
+
+const hd_framework hd_torch = {"torch", wire};

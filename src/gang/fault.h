@@ -1,0 +1,62 @@
+#ifndef HD_GANG_FAULT_H
+#define HD_GANG_FAULT_H
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* What can go wrong, and which of several faults is to blame. */
+
+typedef enum {
+    HD_FAULT_EXIT,
+    HD_FAULT_EXCEPTION,
+    HD_FAULT_SIGNAL,
+    HD_FAULT_OOM,
+    HD_FAULT_NOT_FOUND,
+    HD_FAULT_NOT_EXECUTABLE,
+    HD_FAULT_PORT,      /* something else took the port between its reservation and its use */
+    HD_FAULT_SETUP,     /* Howdah could not prepare a slot or a framework's service */
+    HD_FAULT_FRAMEWORK, /* the processes did not play their part in the framework */
+    HD_FAULT_LOST,      /* a slot or a coordinator is gone */
+    HD_FAULT_PREEMPTED,
+    HD_FAULT_STALL,
+    HD_FAULT_START_TIMEOUT,
+    HD_FAULT_TIMEOUT,
+    HD_FAULT_STOPPED,
+    HD_FAULT_KINDS,
+} hd_fault_kind;
+
+typedef struct {
+    const char *name;  /* `cause.kind` in a record */
+    int status;        /* of the run; 0 if it is the process's own */
+    bool from_outside; /* no peer's failure could have caused it */
+    bool permanent;    /* a restart would only repeat it */
+    int free_retries;  /* restarts that it gets without using up the job's own */
+} hd_fault_traits;
+
+extern const hd_fault_traits hd_faults[HD_FAULT_KINDS];
+
+/* HD_FAULT_KINDS for an unknown name. */
+hd_fault_kind hd_fault_kind_named(const char *name);
+
+typedef struct {
+    hd_fault_kind kind;
+    int slot, proc; /* -1 where the fault has none */
+    int status;
+    /* Only a raise so far: the process may yet carry on or end well. */
+    bool suspect;
+    /* It complains of a lost connection, as the peers of the true cause do. */
+    bool echo;
+    int host;        /* equal for slots that share a clock; -1 if host_us means nothing */
+    int64_t host_us; /* when it happened, by that clock */
+    int64_t seen_ms; /* when the coordinator first heard of it */
+    int note;        /* the caller's own handle on its description, carried along */
+} hd_fault;
+
+/* Faults on different hosts that are heard of within this time cannot be ordered. */
+enum { HD_UNORDERED_MS = 500 };
+
+/* Moves the faults that may have come first to the front, the likeliest cause first, and
+ * returns how many they are. */
+size_t hd_fault_blame(hd_fault *faults, size_t count);
+
+#endif

@@ -1,0 +1,606 @@
+#include "gang/gang.h"
+
+#define NEVER INT64_MAX
+
+const char *const hd_order_names[HD_ORDERS] = {"wait", "prepare", "start", "stop", "kill", "save"};
+
+typedef struct {
+    const hd_role *role;
+    int grants; /* how many were ever requested */
+    bool held, joined, ready;
+    bool ran;  /* processes were started under this grant */
+    bool owes; /* the phase waits for its answer */
+    hd_order order;
+    int live; /* processes */
+    int64_t deadline_ms;
+} slot_state;
+
+typedef struct {
+    bool exited, dismissed;
+    int fault; /* index + 1 */
+} process_state;
+
+/* Why the attempt is being drained. */
+typedef enum { BY_SUCCESS, BY_FAULT, BY_HALT } ending;
+
+struct hd_gang {
+    const hd_job *job;
+    hd_gang_engine engine;
+    hd_phase phase;
+    int64_t now_ms, wake_ms;
+    int64_t phase_deadline_ms, run_deadline_ms;
+    slot_state *slots;
+
+    int attempt;
+    int64_t started_ms;
+    process_state *processes;
+    int owing;      /* slots */
+    int unfinished; /* processes of tasks that have not exited cleanly */
+    int silent;     /* processes of tasks and services that have neither exited nor failed */
+    hd_fault *faults;
+    size_t fault_count;
+    ending ending;
+    bool broken; /* a slot was given back, which some engines cannot make good alone */
+
+    bool halted, forced; /* a stop or the run's timeout: there will be no further attempt */
+    hd_fault halt;
+    int restarts_used, quick_failures, free_retries_used[HD_FAULT_KINDS];
+    hd_fault *causes;
+    hd_verdict verdict;
+
+    hd_action *actions;
+    size_t action_count, action_capacity;
+};
+
+hd_gang *hd_gang_new(const hd_job *job, hd_gang_engine engine)
+{
+    hd_gang *gang = HD_NEW(hd_gang);
+    *gang = (hd_gang){
+        .job = job,
+        .engine = engine,
+        .wake_ms = NEVER,
+        .phase_deadline_ms = NEVER,
+        .run_deadline_ms = NEVER,
+        .slots = hd_alloc(job->slot_count, sizeof(slot_state)),
+        .attempt = -1,
+        .processes = hd_alloc(job->process_count, sizeof(process_state)),
+    };
+    for (int i = 0; i < job->slot_count; i++)
+        gang->slots[i] = (slot_state){.role = hd_job_role_of(job, i), .deadline_ms = NEVER};
+    return gang;
+}
+
+void hd_gang_free(hd_gang *gang)
+{
+    if (!gang)
+        return;
+    free(gang->slots);
+    free(gang->processes);
+    free(gang->faults);
+    free(gang->causes);
+    free(gang->actions);
+    free(gang);
+}
+
+#define EACH_SLOT(slot)                                                                            \
+    for (slot_state * (slot) = gang->slots; (slot) < gang->slots + gang->job->slot_count; (slot)++)
+
+static void emit(hd_gang *gang, hd_verb verb, const slot_state *slot)
+{
+    if (gang->action_count == gang->action_capacity) {
+        gang->action_capacity = gang->action_capacity * 2 + 16;
+        gang->actions = hd_resize(gang->actions, gang->action_capacity, sizeof(hd_action));
+    }
+    gang->actions[gang->action_count++] = (hd_action){verb, slot ? (int)(slot - gang->slots) : -1,
+                                                      slot ? slot->grants : 0, gang->attempt};
+}
+
+/* A deadline may pass unneeded; the tick that it causes does nothing. */
+static void set_deadline(hd_gang *gang, int64_t *deadline_ms, int64_t delay_ms)
+{
+    *deadline_ms = delay_ms == NEVER ? NEVER : gang->now_ms + delay_ms;
+    gang->wake_ms = HD_MIN(gang->wake_ms, *deadline_ms);
+}
+
+static void enter(hd_gang *gang, hd_phase phase, int64_t limit_ms)
+{
+    gang->phase = phase;
+    set_deadline(gang, &gang->phase_deadline_ms, limit_ms);
+}
+
+static void set_owing(hd_gang *gang, slot_state *slot, bool owes)
+{
+    gang->owing += owes - slot->owes;
+    slot->owes = owes;
+    if (!owes)
+        slot->deadline_ms = NEVER;
+}
+
+static void give_order(hd_gang *gang, slot_state *slot, hd_order order)
+{
+    slot->order = order;
+    if (slot->joined)
+        emit(gang, HD_DO_ORDER, slot);
+}
+
+static void release(hd_gang *gang, slot_state *slot)
+{
+    if (!slot->held)
+        return;
+    emit(gang, HD_DO_RELEASE, slot);
+    set_owing(gang, slot, false);
+    slot->held = slot->joined = slot->ran = false;
+    slot->order = HD_ORDER_NONE;
+    slot->live = 0;
+    gang->broken = true;
+}
+
+static bool is_sidecar(const slot_state *slot)
+{
+    return slot->role->kind == HD_KIND_SIDECAR;
+}
+
+static process_state *process_of(const hd_gang *gang, int slot, int proc)
+{
+    return &gang->processes[hd_job_process_number(gang->job, slot, proc)];
+}
+
+/* A fault that the gang finds by itself. */
+static hd_fault own_fault(const hd_gang *gang, hd_fault_kind kind)
+{
+    return (hd_fault){kind, -1, -1, .host = -1, .seen_ms = gang->now_ms, .note = -1};
+}
+
+/* Starting an attempt */
+
+static void open_attempt(hd_gang *gang)
+{
+    gang->attempt++;
+    gang->fault_count = 0;
+    gang->started_ms = NEVER;
+    for (int i = 0; i < gang->job->process_count; i++)
+        gang->processes[i] = (process_state){0};
+    enter(gang, HD_GATHERING, gang->job->start_timeout_ms);
+    emit(gang, HD_DO_OPEN_ATTEMPT, NULL);
+    if (gang->broken && !gang->engine.replaces_slots)
+        EACH_SLOT (slot)
+            release(gang, slot);
+    gang->broken = false;
+    EACH_SLOT (slot) {
+        if (!slot->held) {
+            slot->held = true;
+            slot->grants++;
+            emit(gang, HD_DO_REQUEST, slot);
+        }
+        slot->ready = false;
+        slot->live = 0;
+        set_owing(gang, slot, true);
+        give_order(gang, slot, HD_ORDER_PREPARE);
+    }
+}
+
+static void start_attempt(hd_gang *gang)
+{
+    enter(gang, HD_RUNNING, NEVER);
+    gang->started_ms = gang->now_ms;
+    if (gang->job->timeout_ms && gang->run_deadline_ms == NEVER)
+        set_deadline(gang, &gang->run_deadline_ms, gang->job->timeout_ms);
+    emit(gang, HD_DO_START_ATTEMPT, NULL);
+    gang->unfinished = gang->silent = 0;
+    EACH_SLOT (slot) {
+        set_owing(gang, slot, false);
+        if (!slot->ready || !slot->held) /* only a sidecar can be left behind */
+            continue;
+        slot->ran = true;
+        slot->live = (int)slot->role->procs;
+        gang->unfinished += slot->role->kind == HD_KIND_TASK ? slot->live : 0;
+        gang->silent += is_sidecar(slot) ? 0 : slot->live;
+        give_order(gang, slot, HD_ORDER_START);
+    }
+}
+
+/* Ending an attempt */
+
+static void stop_slot(hd_gang *gang, slot_state *slot, bool kill)
+{
+    kill = kill || gang->forced || gang->job->grace_ms == 0;
+    set_deadline(gang, &slot->deadline_ms, kill ? HD_KILL_MS : gang->job->grace_ms);
+    give_order(gang, slot, kill ? HD_ORDER_KILL : HD_ORDER_STOP);
+}
+
+static void drain(hd_gang *gang, ending why)
+{
+    enter(gang, HD_DRAINING, NEVER);
+    gang->ending = why;
+    EACH_SLOT (slot) {
+        set_owing(gang, slot, slot->joined);
+        if (!slot->joined)
+            slot->order = HD_ORDER_NONE;
+        else if (why == BY_SUCCESS && is_sidecar(slot) && slot->live)
+            set_deadline(gang, &slot->deadline_ms, slot->role->linger_ms);
+        else
+            stop_slot(gang, slot, false);
+    }
+}
+
+static void finish(hd_gang *gang)
+{
+    EACH_SLOT (slot)
+        release(gang, slot);
+    enter(gang, HD_DONE, NEVER);
+    gang->wake_ms = NEVER;
+    emit(gang, HD_DO_FINISH, NULL);
+}
+
+static void save_outputs(hd_gang *gang)
+{
+    enter(gang, HD_SAVING, HD_SAVE_MS);
+    EACH_SLOT (slot) {
+        set_owing(gang, slot, slot->ran && gang->job->outputs.count && !gang->forced);
+        if (slot->owes)
+            give_order(gang, slot, HD_ORDER_SAVE);
+    }
+}
+
+static hd_verdict blame(hd_gang *gang)
+{
+    size_t count = 0;
+    gang->causes = hd_resize(gang->causes, gang->fault_count, sizeof(hd_fault));
+    for (size_t i = 0; i < gang->fault_count; i++) {
+        const hd_fault *fault = &gang->faults[i];
+        if (fault->proc < 0 || !process_of(gang, fault->slot, fault->proc)->dismissed)
+            gang->causes[count++] = *fault;
+    }
+    return (hd_verdict){gang->causes, hd_fault_blame(gang->causes, count)};
+}
+
+/* Uses a restart up if there is one for this kind of fault. */
+static bool take_restart(hd_gang *gang, hd_fault_kind kind)
+{
+    if (hd_faults[kind].permanent)
+        return false;
+    return gang->free_retries_used[kind]++ < hd_faults[kind].free_retries ||
+           gang->restarts_used++ < gang->job->restarts;
+}
+
+/* The first restart is immediate. The wait starts, and doubles, when attempts fail at once. */
+static int64_t back_off_ms(hd_gang *gang)
+{
+    bool quick = gang->started_ms > gang->now_ms - HD_QUICK_FAILURE_MS;
+    gang->quick_failures = quick ? gang->quick_failures + 1 : 1;
+    if (gang->quick_failures < 2)
+        return 0;
+    int64_t delay_ms = (int64_t)HD_FIRST_BACK_OFF_MS << HD_MIN(gang->quick_failures - 2, 16);
+    return HD_MIN(delay_ms, HD_LONGEST_BACK_OFF_MS);
+}
+
+static void close_attempt(hd_gang *gang)
+{
+    hd_verdict *verdict = &gang->verdict;
+    *verdict = gang->ending == BY_FAULT ? blame(gang) : (hd_verdict){0};
+    bool would_restart = verdict->count && take_restart(gang, verdict->causes[0].kind);
+    if (gang->ending == BY_HALT || (would_restart && gang->halted))
+        *verdict = (hd_verdict){&gang->halt, 1};
+    verdict->restarts = would_restart && !gang->halted;
+    emit(gang, HD_DO_CLOSE_ATTEMPT, NULL);
+    /* Even with no delay the next attempt waits for a tick, so that this one can still be read. */
+    if (verdict->restarts)
+        enter(gang, HD_BACKING_OFF, verdict->delay_ms = back_off_ms(gang));
+    else
+        save_outputs(gang);
+}
+
+/* Moves on while nobody owes an answer. */
+static void advance(hd_gang *gang)
+{
+    if (gang->phase == HD_SETTLING && gang->silent == 0)
+        drain(gang, BY_FAULT);
+    if (gang->phase == HD_GATHERING && gang->owing == 0)
+        start_attempt(gang);
+    if (gang->phase == HD_RUNNING && gang->unfinished == 0)
+        drain(gang, BY_SUCCESS);
+    if (gang->phase == HD_DRAINING && gang->owing == 0)
+        close_attempt(gang);
+    if (gang->phase == HD_SAVING && gang->owing == 0)
+        finish(gang);
+}
+
+/* Faults */
+
+static bool is_active(const hd_gang *gang)
+{
+    return gang->phase == HD_GATHERING || gang->phase == HD_RUNNING || gang->phase == HD_SETTLING;
+}
+
+static bool has_more_than_echoes(const hd_gang *gang)
+{
+    for (size_t i = 0; i < gang->fault_count; i++) {
+        const hd_fault *fault = &gang->faults[i];
+        if (!fault->echo && !process_of(gang, fault->slot, fault->proc)->dismissed)
+            return true;
+    }
+    return false;
+}
+
+/* False if the fault adds nothing. */
+static bool keep_fault(hd_gang *gang, hd_fault fault)
+{
+    fault.seen_ms = gang->now_ms;
+    process_state *process = fault.proc >= 0 ? process_of(gang, fault.slot, fault.proc) : NULL;
+    if (process && process->exited)
+        return false;
+    if (process && process->fault) {
+        hd_fault *old = &gang->faults[process->fault - 1];
+        if (fault.suspect && !old->suspect)
+            return false;
+        if (!process->dismissed)
+            fault.seen_ms = old->seen_ms;
+        gang->silent -= process->dismissed;
+        process->dismissed = false;
+        *old = fault;
+        return true;
+    }
+    if ((gang->fault_count & (gang->fault_count - 1)) == 0)
+        gang->faults = hd_resize(gang->faults, gang->fault_count * 2 + 1, sizeof fault);
+    gang->faults[gang->fault_count++] = fault;
+    if (process) {
+        process->fault = (int)gang->fault_count;
+        gang->silent--;
+    }
+    return true;
+}
+
+static void on_fault(hd_gang *gang, hd_fault fault)
+{
+    if (fault.slot >= 0 && is_sidecar(&gang->slots[fault.slot])) {
+        if (gang->phase == HD_GATHERING)
+            set_owing(gang, &gang->slots[fault.slot], false);
+        return;
+    }
+    /* News of the true cause may come late, so it counts until the attempt is drained. */
+    bool open = is_active(gang) || (gang->phase == HD_DRAINING && gang->ending == BY_FAULT);
+    if (fault.proc < 0)
+        fault.suspect = fault.echo = false;
+    if (!open || !keep_fault(gang, fault) || gang->phase == HD_DRAINING)
+        return;
+    bool settling = gang->phase == HD_SETTLING;
+    if (settling ? fault.echo : fault.suspect)
+        return;
+    if (fault.echo && gang->phase == HD_RUNNING && !has_more_than_echoes(gang))
+        enter(gang, HD_SETTLING, HD_SETTLE_MS);
+    else
+        drain(gang, BY_FAULT);
+}
+
+static void on_cleared(hd_gang *gang, process_state *process)
+{
+    if (!process->fault || process->dismissed || !gang->faults[process->fault - 1].suspect)
+        return;
+    process->dismissed = true;
+    gang->silent += !process->exited;
+}
+
+static void on_exited(hd_gang *gang, slot_state *slot, int proc, bool clean)
+{
+    int index = (int)(slot - gang->slots);
+    process_state *process = process_of(gang, index, proc);
+    if (process->exited || !slot->live)
+        return;
+    if (clean) {
+        on_cleared(gang, process);
+    } else if (is_active(gang) && (!process->fault || gang->faults[process->fault - 1].suspect)) {
+        /* Its agent stopped it unasked. The attempt can never finish now. */
+        hd_fault fault = own_fault(gang, HD_FAULT_LOST);
+        fault.slot = index;
+        fault.proc = proc;
+        on_fault(gang, fault);
+    }
+    process->exited = true;
+    slot->live--;
+    gang->silent -= !is_sidecar(slot) && (!process->fault || process->dismissed);
+    gang->unfinished -= clean && slot->role->kind == HD_KIND_TASK;
+    if (gang->phase == HD_DRAINING && slot->order == HD_ORDER_START && !slot->live)
+        stop_slot(gang, slot, false);
+}
+
+static void on_lost(hd_gang *gang, slot_state *slot, hd_fault fault)
+{
+    /* Nothing is lost with a slot whose work was done. */
+    bool done = slot->order >= HD_ORDER_START && !slot->live && !gang->fault_count;
+    bool stopping = slot->order >= HD_ORDER_STOP && !slot->owes;
+    bool all_or_nothing = !gang->engine.replaces_slots;
+    release(gang, slot);
+    fault.slot = (int)(slot - gang->slots);
+    fault.proc = -1;
+    if (!stopping && (!done || all_or_nothing))
+        on_fault(gang, fault);
+}
+
+static void halt(hd_gang *gang, hd_fault why, bool force)
+{
+    if (!gang->halted)
+        gang->halt = why;
+    gang->halted = true;
+    gang->forced = gang->forced || force;
+    if (is_active(gang)) {
+        drain(gang, gang->phase == HD_SETTLING ? BY_FAULT : BY_HALT);
+    } else if (gang->phase == HD_DRAINING) {
+        EACH_SLOT (slot)
+            if (slot->owes && slot->order < (force ? HD_ORDER_KILL : HD_ORDER_STOP))
+                stop_slot(gang, slot, force);
+    } else if (gang->phase == HD_BACKING_OFF || gang->phase == HD_NEW) {
+        gang->verdict = (hd_verdict){&gang->halt, 1};
+        save_outputs(gang);
+    } else if (force) {
+        finish(gang);
+    }
+}
+
+/* Time */
+
+static void on_start_timeout(hd_gang *gang)
+{
+    EACH_SLOT (slot) {
+        if (!slot->ready && !is_sidecar(slot)) {
+            on_fault(gang, own_fault(gang, HD_FAULT_START_TIMEOUT));
+            return;
+        }
+    }
+    start_attempt(gang);
+}
+
+static void on_phase_deadline(hd_gang *gang)
+{
+    if (gang->phase == HD_GATHERING)
+        on_start_timeout(gang);
+    else if (gang->phase == HD_SETTLING)
+        drain(gang, BY_FAULT);
+    else if (gang->phase == HD_BACKING_OFF)
+        open_attempt(gang);
+    else
+        finish(gang);
+}
+
+static void on_slot_deadline(hd_gang *gang, slot_state *slot)
+{
+    if (slot->order == HD_ORDER_START)
+        emit(gang, HD_DO_END_LINGER, slot);
+    if (slot->order == HD_ORDER_KILL)
+        release(gang, slot);
+    else
+        stop_slot(gang, slot, slot->order == HD_ORDER_STOP);
+}
+
+static void on_tick(hd_gang *gang)
+{
+    if (!gang->halted && gang->run_deadline_ms <= gang->now_ms)
+        halt(gang, own_fault(gang, HD_FAULT_TIMEOUT), false);
+    if (gang->phase_deadline_ms <= gang->now_ms)
+        on_phase_deadline(gang);
+    if (gang->phase == HD_DONE)
+        return;
+    gang->wake_ms = HD_MIN(gang->phase_deadline_ms, gang->halted ? NEVER : gang->run_deadline_ms);
+    EACH_SLOT (slot) {
+        if (slot->deadline_ms <= gang->now_ms)
+            on_slot_deadline(gang, slot);
+        gang->wake_ms = HD_MIN(gang->wake_ms, slot->deadline_ms);
+    }
+}
+
+/* Agents need time to find a successor, so no deadline of theirs passes meanwhile. */
+static void postpone(const hd_gang *gang, int64_t *deadline_ms)
+{
+    *deadline_ms = HD_MAX(*deadline_ms, gang->now_ms + HD_KILL_MS);
+}
+
+static void on_begin(hd_gang *gang)
+{
+    if (gang->phase == HD_NEW) {
+        open_attempt(gang);
+    } else if (gang->engine.outlives_coordinator) {
+        if (gang->phase != HD_BACKING_OFF)
+            postpone(gang, &gang->phase_deadline_ms);
+        EACH_SLOT (slot) {
+            postpone(gang, &slot->deadline_ms);
+            if (slot->held)
+                emit(gang, HD_DO_REQUEST, slot);
+        }
+    } else {
+        /* The slots went with the last coordinator, so the engine's retry is an attempt. */
+        EACH_SLOT (slot)
+            release(gang, slot);
+        if (is_active(gang))
+            on_fault(gang, own_fault(gang, HD_FAULT_LOST));
+    }
+}
+
+static void on_answer(hd_gang *gang, slot_state *slot, const hd_event *event)
+{
+    hd_event_type type = event->type;
+    bool stopping = slot->order == HD_ORDER_STOP || slot->order == HD_ORDER_KILL;
+    if (type == HD_ON_FAULT) {
+        on_fault(gang, event->fault);
+    } else if (type == HD_ON_CLEARED) {
+        on_cleared(gang, process_of(gang, event->slot, event->proc));
+    } else if (type == HD_ON_EXITED) {
+        on_exited(gang, slot, event->proc, event->clean);
+    } else if (type == HD_ON_READY && gang->phase == HD_GATHERING) {
+        slot->ready = true;
+        set_owing(gang, slot, false);
+    } else if ((type == HD_ON_DRAINED && stopping) ||
+               (type == HD_ON_SAVED && slot->order == HD_ORDER_SAVE)) {
+        set_owing(gang, slot, false);
+    }
+}
+
+static void on_slot_event(hd_gang *gang, slot_state *slot, const hd_event *event)
+{
+    if (!slot->held || event->grant != slot->grants)
+        return;
+    if (event->type == HD_ON_LOST) {
+        on_lost(gang, slot, event->fault);
+    } else if (event->type == HD_ON_JOINED) {
+        slot->joined = true;
+        emit(gang, HD_DO_ORDER, slot);
+    } else if (event->attempt == gang->attempt && slot->joined) {
+        on_answer(gang, slot, event);
+    }
+}
+
+hd_actions hd_gang_step(hd_gang *gang, const hd_event *event)
+{
+    gang->action_count = 0;
+    gang->now_ms = HD_MAX(gang->now_ms, event->now_ms);
+    if (gang->phase == HD_DONE)
+        return (hd_actions){0};
+    if (event->type == HD_ON_BEGIN) {
+        on_begin(gang);
+    } else if (event->type == HD_ON_TICK) {
+        on_tick(gang);
+    } else if (event->type == HD_ON_STOP) {
+        hd_fault stop = own_fault(gang, HD_FAULT_STOPPED);
+        stop.note = event->fault.note;
+        halt(gang, stop, event->force);
+    } else if (event->slot >= 0) {
+        on_slot_event(gang, &gang->slots[event->slot], event);
+    } else if (event->type == HD_ON_FAULT && event->attempt == gang->attempt) {
+        on_fault(gang, event->fault);
+    }
+    advance(gang);
+    return (hd_actions){gang->actions, gang->action_count};
+}
+
+int64_t hd_gang_wake_ms(const hd_gang *gang)
+{
+    return gang->wake_ms;
+}
+
+hd_phase hd_gang_phase(const hd_gang *gang)
+{
+    return gang->phase;
+}
+
+int hd_gang_attempt(const hd_gang *gang)
+{
+    return gang->attempt;
+}
+
+hd_order hd_gang_order(const hd_gang *gang, int slot)
+{
+    return gang->slots[slot].order;
+}
+
+int hd_gang_grant(const hd_gang *gang, int slot)
+{
+    return gang->slots[slot].held ? gang->slots[slot].grants : 0;
+}
+
+hd_verdict hd_gang_verdict(const hd_gang *gang)
+{
+    return gang->verdict;
+}
+
+bool hd_gang_is_ready(const hd_gang *gang, int slot)
+{
+    return gang->slots[slot].ready;
+}

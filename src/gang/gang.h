@@ -1,0 +1,126 @@
+#ifndef HD_GANG_GANG_H
+#define HD_GANG_GANG_H
+#include "gang/fault.h"
+#include "job/job.h"
+
+/* The coordinator's decisions. An event and the time go in, actions come out; nothing here
+ * touches a socket, a clock or a log. The same events always give the same state, which is how
+ * a new coordinator recovers. Events that are stale or repeated are ignored, since agents say
+ * everything again when they reconnect. */
+typedef struct hd_gang hd_gang;
+
+/* NEW -> GATHERING -> RUNNING -> [SETTLING ->] DRAINING -> [SAVING ->] DONE
+ *            ^  `---------------------------------^ |
+ *            `-------------- BACKING_OFF <----------'      (BACKING_OFF may also end the run) */
+typedef enum {
+    HD_NEW,
+    HD_GATHERING,   /* until every slot is ready */
+    HD_RUNNING,     /* until the tasks finish or something fails */
+    HD_SETTLING,    /* only echoes have failed: the true cause gets time to show itself */
+    HD_DRAINING,    /* until no process of the attempt is left */
+    HD_BACKING_OFF, /* between attempts */
+    HD_SAVING,      /* outputs, before the slots are given back */
+    HD_DONE,
+} hd_phase;
+
+/* What a slot's agent should be doing in the current attempt. Orders only move down this list. */
+typedef enum {
+    HD_ORDER_NONE,
+    HD_ORDER_PREPARE, /* answered by READY */
+    HD_ORDER_START,
+    HD_ORDER_STOP, /* answered by DRAINED */
+    HD_ORDER_KILL, /* likewise */
+    HD_ORDER_SAVE, /* answered by SAVED */
+    HD_ORDERS,
+} hd_order;
+
+extern const char *const hd_order_names[HD_ORDERS];
+
+enum {
+    HD_SETTLE_MS = 10000,
+    HD_KILL_MS = 10000, /* from the order to kill until a silent slot is given up */
+    HD_SAVE_MS = 3600000,
+    HD_QUICK_FAILURE_MS = 30000, /* an attempt shorter than this failed "at once" */
+    HD_FIRST_BACK_OFF_MS = 500,
+    HD_LONGEST_BACK_OFF_MS = 30000,
+};
+
+typedef enum {
+    HD_ON_BEGIN,   /* a coordinator took charge: the first, or a successor */
+    HD_ON_TICK,    /* the time of hd_gang_wake_ms has come */
+    HD_ON_STOP,    /* force, fault.note */
+    HD_ON_FAULT,   /* attempt, fault, whose slot may be -1. A later one for a process revises it */
+    HD_ON_JOINED,  /* slot, grant: its agent connected, perhaps not for the first time */
+    HD_ON_LOST,    /* slot, grant, fault */
+    HD_ON_READY,   /* slot, attempt */
+    HD_ON_CLEARED, /* slot, attempt, proc: it is no longer a suspect */
+    HD_ON_EXITED,  /* slot, attempt, proc, clean. Any fault in it was sent first */
+    HD_ON_DRAINED, /* slot, attempt */
+    HD_ON_SAVED,   /* slot, attempt */
+} hd_event_type;
+
+typedef struct {
+    hd_event_type type;
+    int64_t now_ms;
+    int slot, proc; /* the caller has checked their bounds */
+    int grant;      /* which of the requests for this slot; from 1 */
+    int attempt;
+    bool force; /* skip the grace time */
+    bool clean; /* status 0, and not because it was told to stop */
+    hd_fault fault;
+} hd_event;
+
+typedef enum {
+    HD_DO_REQUEST, /* slot, grant. A successor repeats those that it holds */
+    HD_DO_RELEASE, /* slot, grant: once for each grant, lost or not */
+    HD_DO_ORDER,   /* slot: tell its agent hd_gang_order */
+    HD_DO_OPEN_ATTEMPT,
+    HD_DO_START_ATTEMPT, /* all addresses are known; the orders to start follow */
+    HD_DO_END_LINGER,    /* slot: this sidecar's time is up */
+    HD_DO_CLOSE_ATTEMPT, /* see hd_gang_verdict */
+    HD_DO_FINISH,        /* likewise */
+} hd_verb;
+
+typedef struct {
+    hd_verb verb;
+    int slot, grant, attempt;
+} hd_action;
+
+typedef struct {
+    const hd_action *items; /* borrowed until the next step */
+    size_t count;
+} hd_actions;
+
+typedef struct {
+    const hd_fault *causes; /* the likeliest first, then any that cannot be ordered against it */
+    size_t count;           /* 0 for success */
+    bool restarts;
+    int64_t delay_ms; /* before the restart */
+} hd_verdict;
+
+typedef struct {
+    bool replaces_slots;       /* otherwise losing one means asking for all again */
+    bool outlives_coordinator; /* its slots do */
+} hd_gang_engine;
+
+/* Borrows the job. */
+hd_gang *hd_gang_new(const hd_job *job, hd_gang_engine engine);
+void hd_gang_free(hd_gang *gang);
+
+hd_actions hd_gang_step(hd_gang *gang, const hd_event *event);
+
+/* When a tick is next due; INT64_MAX for never. */
+int64_t hd_gang_wake_ms(const hd_gang *gang);
+
+hd_phase hd_gang_phase(const hd_gang *gang);
+int hd_gang_attempt(const hd_gang *gang);
+hd_order hd_gang_order(const hd_gang *gang, int slot);
+/* Whether it was ever ready in the current attempt. */
+bool hd_gang_is_ready(const hd_gang *gang, int slot);
+/* 0 if the slot is not held. */
+int hd_gang_grant(const hd_gang *gang, int slot);
+
+/* Of the last attempt that closed, or once the run is ending, of the run. Borrowed. */
+hd_verdict hd_gang_verdict(const hd_gang *gang);
+
+#endif

@@ -1,0 +1,270 @@
+#include "job/job.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "job/option.h"
+
+enum { LONGEST_ROLE_NAME = 40 };
+
+const char *const hd_role_kind_names[3] = {"task", "service", "sidecar"};
+
+hd_job *hd_job_new(void)
+{
+    hd_job *job = HD_NEW(hd_job);
+    hd_options_init(job, false);
+    hd_options_init(&job->top, true);
+    job->origins = hd_must(json_object());
+    return job;
+}
+
+void hd_job_free(hd_job *job)
+{
+    if (!job)
+        return;
+    for (int i = 0; i < job->role_count; i++) {
+        hd_options_clear(&job->roles[i], true);
+        free(job->roles[i].name);
+    }
+    hd_options_clear(&job->top, true);
+    hd_options_clear(job, false);
+    json_decref(job->origins);
+    free(job->roles);
+    free(job);
+}
+
+static hd_role *find_role(const hd_job *job, const char *name)
+{
+    for (int i = 0; i < job->role_count; i++)
+        if (hd_equal(job->roles[i].name, name))
+            return &job->roles[i];
+    return NULL;
+}
+
+/* A role's name becomes part of file names and tags. */
+static bool is_role_name(const char *name)
+{
+    size_t len = 0;
+    while (isalnum((unsigned char)name[len]) || name[len] == '_' || name[len] == '-')
+        len++;
+    return isalpha((unsigned char)name[0]) && !name[len] && len <= LONGEST_ROLE_NAME;
+}
+
+hd_role *hd_job_add_role(hd_job *job, const char *name, hd_error *err)
+{
+    if (!is_role_name(name)) {
+        hd_refuse(err, "start with a letter, and use at most 40 letters, digits, - and _",
+                  "\"%.60s\" cannot be a role's name", name);
+        return NULL;
+    }
+    if (job->role_count == HD_MOST_ROLES) {
+        hd_refuse(err, "use `instances` for roles that are alike", "more than %d roles",
+                  HD_MOST_ROLES);
+        return NULL;
+    }
+    job->roles = hd_resize(job->roles, job->role_count + 1, sizeof(hd_role));
+    hd_role *role = &job->roles[job->role_count++];
+    *role = (hd_role){.name = hd_copy(name)};
+    hd_options_init(role, true);
+    return role;
+}
+
+static hd_role_kind kind_of(const hd_role *role)
+{
+    if (role->kind != HD_UNSET)
+        return role->kind;
+    if (hd_equal(role->name, "evaluator") || hd_equal(role->name, "tensorboard"))
+        return HD_KIND_SIDECAR;
+    return hd_equal(role->name, "ps") ? HD_KIND_SERVICE : HD_KIND_TASK;
+}
+
+hd_role *hd_job_main_role(const hd_job *job)
+{
+    hd_role *only = NULL;
+    int tasks = 0;
+    for (int i = 0; i < job->role_count; i++)
+        if (kind_of(&job->roles[i]) == HD_KIND_TASK && tasks++ == 0)
+            only = &job->roles[i];
+    return find_role(job, "worker") ?: tasks == 1 ? only : NULL;
+}
+
+int hd_job_locate(const hd_job *job, const hd_role *role, const char *key, hd_error *err)
+{
+    HD_AUTO(text) char *own = hd_format("%s.%s", role ? role->name : "", key);
+    const char *origin = hd_json_text(job->origins, own, hd_json_text(job->origins, key, NULL));
+    return origin ? hd_wrap(err, "%s", origin) : -1;
+}
+
+static void fall_back(int64_t *field, int64_t value)
+{
+    if (*field == HD_UNSET)
+        *field = value;
+}
+
+static int take_variables(json_t *env, hd_error *err)
+{
+    HD_AUTO(strings) hd_strings missing = {0};
+    const char *name;
+    json_t *value;
+    json_object_foreach (env, name, value) {
+        if (!json_is_null(value))
+            continue;
+        const char *text = getenv(name);
+        if (!text)
+            hd_strings_add(&missing, name);
+        else if (json_object_set_new(env, name, json_string(text)) < 0)
+            return hd_refuse(err, "encode it, with base64 for one", "the value of %s is not UTF-8",
+                             name);
+    }
+    if (!missing.count)
+        return 0;
+    HD_AUTO(text) char *names = hd_strings_join(&missing, ", ");
+    return hd_refuse(err, "export each, or give it as --env NAME=VALUE; records keep no secrets",
+                     "the job takes variables from your environment that are not set: %s", names);
+}
+
+static int resolve_role(hd_job *job, hd_role *role, hd_error *err)
+{
+    const hd_role *top = &job->top;
+    if (role == hd_job_main_role(job)) {
+        fall_back(&role->instances, top->instances);
+        fall_back(&role->procs, top->procs);
+    }
+    role->kind = kind_of(role);
+    fall_back(&role->instances, 1);
+    fall_back(&role->procs, 1);
+    fall_back(&role->cores, top->cores);
+    fall_back(&role->memory_mib, top->memory_mib);
+    fall_back(&role->gpus, top->gpus);
+    if (role->kind == HD_KIND_SIDECAR) {
+        fall_back(&role->linger_ms, top->linger_ms);
+        fall_back(&role->linger_ms, 5000);
+    } else if (role->linger_ms != HD_UNSET) {
+        hd_refuse(err, "add `kind: sidecar`, or remove it", "only a sidecar can linger");
+        return hd_job_locate(job, role, "linger", err);
+    }
+    if (!role->label)
+        role->label = hd_copy(top->label);
+    if (!role->command.count)
+        hd_strings_extend(&role->command, &top->command);
+    if (!role->command.count)
+        return hd_refuse(err,
+                         "name a program, as in `howdah run -n 2 train.py`, or give the job "
+                         "file a `command`",
+                         "the role \"%s\" has nothing to run", role->name);
+    return take_variables(role->env, err);
+}
+
+/* Rank 0 belongs to a chief, wherever the file lists it. */
+static void put_chief_first(hd_job *job)
+{
+    hd_role *chief = find_role(job, "chief") ?: find_role(job, "master");
+    if (!chief)
+        return;
+    hd_role moved = *chief;
+    memmove(job->roles + 1, job->roles, (chief - job->roles) * sizeof moved);
+    job->roles[0] = moved;
+}
+
+static int number_slots(hd_job *job, hd_error *err)
+{
+    int64_t slots = 0, processes = 0;
+    bool has_task = false;
+    for (int i = 0; i < job->role_count; i++) {
+        hd_role *role = &job->roles[i];
+        role->first_slot = (int)slots;
+        role->first_process = (int)processes;
+        slots += role->instances;
+        processes += role->instances * role->procs;
+        has_task = has_task || role->kind == HD_KIND_TASK;
+    }
+    if (!has_task) {
+        hd_refuse(err, "give at least one role `kind: task`",
+                  "no role is a task, so nothing would end the run");
+        return hd_job_locate(job, NULL, "roles", err);
+    }
+    if (slots > HD_MOST_TASKS || processes > HD_MOST_PROCESSES)
+        return hd_refuse(err, "ask for fewer instances or procs",
+                         "the job has %" PRId64 " tasks and %" PRId64
+                         " processes; the limits are %d and %d",
+                         slots, processes, HD_MOST_TASKS, HD_MOST_PROCESSES);
+    job->slot_count = (int)slots;
+    job->process_count = (int)processes;
+    return 0;
+}
+
+/* The script's name says more than the interpreter's. */
+static char *default_name(const hd_strings *command)
+{
+    const char *word = command->items[0];
+    if (hd_starts_with(hd_path_name(word), "python"))
+        for (size_t i = command->count; --i > 0;)
+            if (hd_ends_with(command->items[i], ".py") || hd_equal(command->items[i - 1], "-m"))
+                word = command->items[i];
+    return hd_copy(*hd_path_name(word) ? hd_path_name(word) : "job");
+}
+
+int hd_job_resolve(hd_job *job, hd_error *err)
+{
+    if (!job->role_count && !hd_job_add_role(job, "worker", err))
+        return -1;
+    if (!hd_job_main_role(job) && (job->top.instances != HD_UNSET || job->top.procs != HD_UNSET)) {
+        const char *key = job->top.instances != HD_UNSET ? "instances" : "procs";
+        hd_refuse(err, "set it inside each role", "it is unclear which role `%s` is for", key);
+        return hd_job_locate(job, NULL, key, err);
+    }
+    put_chief_first(job);
+    for (int i = 0; i < job->role_count; i++)
+        if (resolve_role(job, &job->roles[i], err) < 0)
+            return -1;
+    if (number_slots(job, err) < 0 || take_variables(job->env, err) < 0)
+        return -1;
+    fall_back(&job->restarts, 0);
+    fall_back(&job->grace_ms, 10000);
+    fall_back(&job->start_timeout_ms, 600000);
+    fall_back(&job->timeout_ms, 0);
+    fall_back(&job->stall_timeout_ms, 0);
+    job->engine = job->engine ?: hd_copy("local");
+    job->framework = job->framework ?: hd_copy("torch");
+    job->workdir = job->workdir ?: hd_path_absolute(".", NULL);
+    job->name = job->name ?: default_name(&(hd_job_main_role(job) ?: job->roles)->command);
+    return 0;
+}
+
+const char *hd_job_variable(const hd_job *job, const hd_role *role, const char *name)
+{
+    return hd_json_text(role->env, name, hd_json_text(job->env, name, getenv(name)));
+}
+
+const hd_role *hd_job_role_of(const hd_job *job, int slot)
+{
+    const hd_role *role = &job->roles[job->role_count - 1];
+    while (role->first_slot > slot)
+        role--;
+    return role;
+}
+
+int hd_job_process_number(const hd_job *job, int slot, int proc)
+{
+    const hd_role *role = hd_job_role_of(job, slot);
+    return role->first_process + (slot - role->first_slot) * (int)role->procs + proc;
+}
+
+hd_name hd_job_task_name(const hd_job *job, int slot)
+{
+    const hd_role *role = hd_job_role_of(job, slot);
+    hd_name name;
+    snprintf(name.text, sizeof name.text, "%s-%d", role->name, slot - role->first_slot);
+    return name;
+}
+
+hd_name hd_job_process_name(const hd_job *job, int slot, int proc)
+{
+    hd_name name = hd_job_task_name(job, slot);
+    size_t len = strlen(name.text);
+    if (hd_job_role_of(job, slot)->procs > 1)
+        snprintf(name.text + len, sizeof name.text - len, ".%d", proc);
+    return name;
+}

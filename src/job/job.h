@@ -1,0 +1,91 @@
+#ifndef HD_JOB_JOB_H
+#define HD_JOB_JOB_H
+#include "base/json.h"
+#include "base/net.h"
+#include "base/text.h"
+
+/* What to run. A job is filled from a file and from flags (option.h, file.h), and then resolved,
+ * after which it has at least one role and no number in it is HD_UNSET unless stated. */
+
+enum {
+    HD_UNSET = -1,
+    HD_MOST_ROLES = 64,
+    HD_MOST_TASKS = 20000,
+    HD_MOST_PROCS = 1024, /* in one task */
+    HD_MOST_PROCESSES = 100000,
+};
+
+/* The "format" of all JSON that a run stores. */
+#define HD_FORMAT 1
+
+typedef enum {
+    HD_KIND_TASK,    /* must finish for the run to succeed */
+    HD_KIND_SERVICE, /* stopped when the tasks finish; its failure fails the attempt */
+    HD_KIND_SIDECAR, /* outside the training cluster; cannot fail the run */
+} hd_role_kind;
+
+extern const char *const hd_role_kind_names[3];
+
+typedef struct {
+    char *name;
+    int64_t kind; /* an hd_role_kind */
+    hd_strings command;
+    int64_t instances, procs;
+    int64_t cores, memory_mib, gpus; /* for each instance; these stay HD_UNSET if not asked for */
+    char *label;
+    int64_t linger_ms;
+    json_t *env;    /* as the job's, and on top of it */
+    int first_slot; /* a slot is one instance, numbered across the roles */
+    int first_process;
+} hd_role;
+
+typedef struct {
+    char *name, *engine, *queue, *framework, *store;
+    char *workdir, *python, *checkpoint_dir, *interface;
+    hd_port_range ports;
+    json_t *env; /* name to value; null until resolved for one that comes from the caller */
+    hd_strings outputs;
+    int64_t restarts, grace_ms, start_timeout_ms;
+    int64_t timeout_ms, stall_timeout_ms; /* 0 for none */
+
+    hd_role top; /* a role's keys given outside any role, which the roles inherit */
+    hd_role *roles;
+    int role_count, slot_count, process_count;
+    json_t *origins; /* where each key was given, for messages */
+} hd_job;
+
+hd_job *hd_job_new(void);
+void hd_job_free(hd_job *job);
+HD_DEFINE_DROP(job, hd_job, hd_job_free)
+
+/* The new role is borrowed until the next is added. */
+hd_role *hd_job_add_role(hd_job *job, const char *name, hd_error *err);
+
+/* The role that flags such as -n speak of: "worker", or else the only one of kind task. NULL if
+ * there is no such role. */
+hd_role *hd_job_main_role(const hd_job *job);
+
+/* Applies defaults and inheritance, takes variables from the caller, and checks the limits. */
+int hd_job_resolve(hd_job *job, hd_error *err);
+
+/* Puts the flag, or the file and line, that gave this key before the error's text. The role may
+ * be NULL. Returns -1. */
+int hd_job_locate(const hd_job *job, const hd_role *role, const char *key, hd_error *err);
+
+/* A variable as the role's local processes would get it from the job or the caller, or NULL. */
+const char *hd_job_variable(const hd_job *job, const hd_role *role, const char *name);
+
+const hd_role *hd_job_role_of(const hd_job *job, int slot);
+/* Processes too are numbered across the roles. */
+int hd_job_process_number(const hd_job *job, int slot, int proc);
+
+typedef struct {
+    char text[64];
+} hd_name;
+
+/* "worker-0" */
+hd_name hd_job_task_name(const hd_job *job, int slot);
+/* As the task, or "worker-0.3" if the task has several processes. */
+hd_name hd_job_process_name(const hd_job *job, int slot, int proc);
+
+#endif

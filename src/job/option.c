@@ -1,0 +1,335 @@
+#include "job/option.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "job/variables.h"
+#include "job/words.h"
+
+#define JOB(type, field) HD_OPTION_##type, HD_IN_JOB, offsetof(hd_job, field)
+#define ROLE(type, field) HD_OPTION_##type, HD_IN_ROLE, offsetof(hd_role, field)
+#define ROLE_ONLY(type, field) HD_OPTION_##type, HD_IN_ROLE_ONLY, offsetof(hd_role, field)
+
+const hd_option hd_options[] = {
+    {"kind", 0, NULL, NULL, ROLE_ONLY(KIND, kind)},
+    {"command", 0, NULL, NULL, ROLE(COMMAND, command)},
+    {"instances", 'n', "N", "workers (default 1)", ROLE(COUNT, instances), 1, HD_MOST_TASKS},
+    {"procs", 0, "N", "processes in each worker (default 1)", ROLE(COUNT, procs), 1, HD_MOST_PROCS},
+    {"cores", 0, "N", "cores for each instance; sets thread counts", ROLE(COUNT, cores), 1, 65536},
+    {"memory", 0, "SIZE", "limit for each instance: 4g, \"4 GiB\", 4096 (MiB)",
+     ROLE(MIB, memory_mib)},
+    {"gpus", 0, "N", "GPUs for each instance; 0 hides them all", ROLE(COUNT, gpus), 0, 1024},
+    {"label", 0, "LABEL", "node label, on a cluster", ROLE(TEXT, label)},
+    {"linger", 0, "TIME", "how long a sidecar may outlast the tasks (default 5s)",
+     ROLE(DURATION, linger_ms)},
+    {"name", 0, "NAME", "the run's name (default: the program's)", JOB(TEXT, name)},
+    {"on", 0, "ENGINE", "where to run: local", JOB(TEXT, engine)},
+    {"queue", 0, "QUEUE", "queue, on a cluster", JOB(TEXT, queue)},
+    {"framework", 0, "NAME", "torch (default), xgboost or none", JOB(TEXT, framework)},
+    {"store", 0, "URL", "where records go (default: HOWDAH_STORE)", JOB(PATH, store)},
+    {"workdir", 0, "DIR", "where processes start (default: here)", JOB(PATH, workdir)},
+    {"python", 0, "PATH", "runs a .py PROGRAM (default: the first on PATH)", JOB(PROGRAM, python)},
+    {"env", 'e', "NAME[=VALUE]", "set a variable, or pass on your own; repeatable", JOB(ENV, env)},
+    {"env", 0, NULL, NULL, ROLE_ONLY(ENV, env)},
+    {"env-file", 0, "FILE", "set the NAME=VALUE lines of a file", JOB(ENV_FILE, env)},
+    {"output", 0, "PATH", "save this file or folder in the record; repeatable", JOB(LIST, outputs)},
+    {"checkpoint-dir", 0, "URL", "HOWDAH_CHECKPOINT_DIR (default: in the record)",
+     JOB(PATH, checkpoint_dir)},
+    {"restarts", 0, "N", "restart the gang after a fault, up to N times", JOB(COUNT, restarts), 0,
+     10000},
+    {"grace", 0, "TIME", "from SIGTERM to SIGKILL (default 10s)", JOB(DURATION, grace_ms)},
+    {"start-timeout", 0, "TIME", "for the gang to be complete (default 10m)",
+     JOB(DURATION, start_timeout_ms), 1},
+    {"timeout", 0, "TIME", "for the whole run, from its first start", JOB(DURATION, timeout_ms)},
+    {"stall-timeout", 0, "TIME", "fail an attempt whose tasks are silent this long",
+     JOB(DURATION, stall_timeout_ms)},
+    {"interface", 0, "NAME", "network interface for the gang (default: loopback)",
+     JOB(TEXT, interface)},
+    {"port-range", 0, "FIRST-LAST", "ports for the tasks and trackers", JOB(PORTS, ports)},
+    {0},
+};
+
+static bool belongs(const hd_option *option, bool in_role)
+{
+    return option->scope != (in_role ? HD_IN_JOB : HD_IN_ROLE_ONLY);
+}
+
+static const hd_option *look_up(const char *name, bool in_role)
+{
+    for (const hd_option *option = hd_options; option->name; option++)
+        if (belongs(option, in_role) && hd_equal(option->name, name))
+            return option;
+    return NULL;
+}
+
+const hd_option *hd_option_find(const char *key, bool in_role, hd_error *err)
+{
+    HD_AUTO(text) char *name = hd_copy(key);
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+    const hd_option *found = look_up(name, in_role);
+    if (found)
+        return found;
+    if (look_up(name, !in_role)) {
+        hd_refuse(err, in_role ? "move it to the top level" : "move it into a role under `roles`",
+                  "`%s` does not belong %s a role", name, in_role ? "in" : "outside");
+        return NULL;
+    }
+    HD_AUTO(strings) hd_strings names = {0};
+    for (const hd_option *option = hd_options; option->name; option++)
+        if (belongs(option, in_role))
+            hd_strings_add(&names, option->name);
+    if (!in_role)
+        hd_strings_add(&names, "roles");
+    hd_refuse_unknown(err, "key", key, &names);
+    return NULL;
+}
+
+void *hd_option_claim(hd_job *job, hd_role *role, const hd_option *option, hd_origin origin)
+{
+    HD_AUTO(text) char *key = role ? hd_format("%s.%s", role->name, option->name) : NULL;
+    hd_json_set_text(job->origins, key ? key : option->name, origin.place);
+    void *owner = option->scope == HD_IN_JOB ? (void *)job : role ? role : &job->top;
+    return (char *)owner + option->offset;
+}
+
+static int set_path(char **field, const char *text, const char *base)
+{
+    free(*field);
+    *field = strstr(text, "://") ? hd_copy(text) : hd_path_absolute(text, base);
+    return 0;
+}
+
+static int set_mib(int64_t *field, const char *text, hd_error *err)
+{
+    int64_t bytes;
+    if (hd_parse_size(text, HD_MIB, &bytes, err) < 0)
+        return -1;
+    if (bytes < HD_MIB)
+        return hd_refuse(err, "write it like 512m or 4g", "\"%s\" is less than 1 MiB", text);
+    *field = (bytes + HD_MIB - 1) / HD_MIB;
+    return 0;
+}
+
+static int set_duration(int64_t *field, const char *text, int64_t least, hd_error *err)
+{
+    if (hd_parse_duration(text, field, err) < 0)
+        return -1;
+    return *field >= least ? 0 : hd_refuse(err, "give a time such as 90s", "it cannot be zero");
+}
+
+static int set_kind(int64_t *field, const char *text, hd_error *err)
+{
+    HD_AUTO(strings) hd_strings names = {0};
+    for (*field = 0; *field < (int64_t)HD_COUNT(hd_role_kind_names); ++*field) {
+        if (hd_equal(hd_role_kind_names[*field], text))
+            return 0;
+        hd_strings_add(&names, hd_role_kind_names[*field]);
+    }
+    return hd_refuse_unknown(err, "kind", text, &names);
+}
+
+static int set_ports(hd_port_range *field, const char *text, hd_error *err)
+{
+    size_t len = strcspn(text, "-:");
+    HD_AUTO(text) char *start = hd_copy_part(text, len);
+    int64_t first, last;
+    if (hd_parse_count(start, 1, 65535, &first, err) < 0 ||
+        hd_parse_count(text[len] ? text + len + 1 : text, first, 65535, &last, err) < 0)
+        return hd_refuse(err, "write it like 29500-29599, the lower port first",
+                         "cannot read the port range \"%.60s\"", text);
+    *field = (hd_port_range){(int)first, (int)last};
+    return 0;
+}
+
+static int set_field(void *field, const hd_option *option, const char *text, const char *base,
+                     hd_error *err)
+{
+    switch (option->type) {
+    case HD_OPTION_PROGRAM:
+    case HD_OPTION_TEXT:
+        if (option->type == HD_OPTION_PROGRAM && strchr(text, '/'))
+            return set_path(field, text, base);
+        hd_replace(field, text);
+        return 0;
+    case HD_OPTION_PATH:
+        return set_path(field, text, base);
+    case HD_OPTION_COUNT:
+        return hd_parse_count(text, option->least, option->most, field, err);
+    case HD_OPTION_MIB:
+        return set_mib(field, text, err);
+    case HD_OPTION_DURATION:
+        return set_duration(field, text, option->least, err);
+    case HD_OPTION_KIND:
+        return set_kind(field, text, err);
+    case HD_OPTION_PORTS:
+        return set_ports(field, text, err);
+    case HD_OPTION_LIST:
+        if (!hd_strings_has(field, text))
+            hd_strings_add(field, text);
+        return 0;
+    case HD_OPTION_COMMAND:
+        hd_strings_clear(field);
+        return hd_words_split(text, field, err);
+    case HD_OPTION_ENV:
+        return hd_variables_add(*(json_t **)field, text, err);
+    case HD_OPTION_ENV_FILE: {
+        HD_AUTO(text) char *path = base ? hd_path_absolute(text, base) : hd_copy(text);
+        return hd_variables_load(*(json_t **)field, path, err);
+    }
+    }
+    abort();
+}
+
+static int check_utf8(const char *text, hd_error *err)
+{
+    if (hd_text_is_utf8(text, strlen(text)))
+        return 0;
+    HD_AUTO(text) char *shown = hd_text_printable(text, strnlen(text, 60));
+    return hd_refuse(err, "a job is recorded as JSON; rename the file, or pass it through a script",
+                     "\"%s\" is not UTF-8", shown);
+}
+
+int hd_option_set(hd_job *job, hd_role *role, const hd_option *option, const char *text,
+                  hd_origin origin, hd_error *err)
+{
+    void *field = hd_option_claim(job, role, option, origin);
+    if (!*text)
+        hd_refuse(err, "give a value, or leave it out", "`%s` is empty", option->name);
+    else if (check_utf8(text, err) == 0 && set_field(field, option, text, origin.base, err) == 0)
+        return 0;
+    return hd_wrap(err, "%s", origin.place);
+}
+
+int hd_job_set_flag(hd_job *job, const char *name, const char *text, hd_error *err)
+{
+    const hd_option *option = hd_option_find(name, false, err);
+    HD_AUTO(text) char *place = hd_format("--%s", name);
+    hd_origin origin = {place, NULL};
+    if (!option || hd_option_set(job, NULL, option, text, origin, err) < 0)
+        return -1;
+    if (option->type == HD_OPTION_ENV) {
+        HD_AUTO(text) char *variable = hd_copy_part(text, strcspn(text, "="));
+        for (int i = 0; i < job->role_count; i++)
+            json_object_del(job->roles[i].env, variable);
+    }
+    bool for_sidecars = hd_equal(name, "linger");
+    for (int i = 0; i < job->role_count && option->scope == HD_IN_ROLE; i++) {
+        hd_role *role = &job->roles[i];
+        bool overridden =
+            for_sidecars ? role->linger_ms != HD_UNSET : role == hd_job_main_role(job);
+        if (overridden && hd_option_set(job, role, option, text, origin, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int hd_job_set_command(hd_job *job, char *const *words, hd_error *err)
+{
+    hd_strings_clear(&job->top.command);
+    json_object_del(job->origins, "command");
+    hd_role *role = hd_job_main_role(job);
+    if (role) {
+        HD_AUTO(text) char *key = hd_format("%s.command", role->name);
+        json_object_del(job->origins, key);
+        hd_strings_clear(&role->command);
+    }
+    for (; *words; words++) {
+        if (check_utf8(*words, err) < 0)
+            return -1;
+        hd_strings_add(&job->top.command, *words);
+    }
+    return 0;
+}
+
+/* NULL for a field that is not set. */
+static json_t *field_to_json(const void *field, hd_option_type type)
+{
+    const int64_t *number = field;
+    const hd_port_range *ports = field;
+    switch (type) {
+    case HD_OPTION_TEXT:
+    case HD_OPTION_PATH:
+    case HD_OPTION_PROGRAM:
+        return *(char *const *)field ? hd_json_string(*(char *const *)field) : NULL;
+    case HD_OPTION_COUNT:
+    case HD_OPTION_MIB:
+        return *number == HD_UNSET ? NULL : json_integer(*number);
+    case HD_OPTION_DURATION:
+        if (*number == HD_UNSET)
+            return NULL;
+        return *number % 1000 ? json_sprintf("%" PRId64 "ms", *number)
+                              : json_sprintf("%" PRId64 "s", *number / 1000);
+    case HD_OPTION_KIND:
+        return json_string(hd_role_kind_names[*number]);
+    case HD_OPTION_PORTS:
+        return ports->first ? json_sprintf("%d-%d", ports->first, ports->last) : NULL;
+    case HD_OPTION_LIST:
+    case HD_OPTION_COMMAND:
+        return ((const hd_strings *)field)->count ? hd_json_strings(field) : NULL;
+    case HD_OPTION_ENV:
+        return hd_variables_redacted(*(json_t *const *)field);
+    case HD_OPTION_ENV_FILE:
+        return NULL;
+    }
+    abort();
+}
+
+static bool is_field_of(const hd_option *option, bool is_role)
+{
+    return (option->scope != HD_IN_JOB) == is_role;
+}
+
+static void add_fields(json_t *object, const void *owner, bool is_role)
+{
+    for (const hd_option *option = hd_options; option->name; option++) {
+        json_t *value = is_field_of(option, is_role)
+                            ? field_to_json((const char *)owner + option->offset, option->type)
+                            : NULL;
+        if (value)
+            json_object_set_new(object, option->name, value);
+    }
+}
+
+json_t *hd_job_to_json(const hd_job *job)
+{
+    json_t *object = hd_must(json_pack("{si}", "format", HD_FORMAT));
+    add_fields(object, job, false);
+    json_t *roles = hd_json_child(object, "roles");
+    for (int i = 0; i < job->role_count; i++)
+        add_fields(hd_json_child(roles, job->roles[i].name), &job->roles[i], true);
+    return object;
+}
+
+void hd_options_init(void *owner, bool is_role)
+{
+    for (const hd_option *option = hd_options; option->name; option++) {
+        void *field = (char *)owner + option->offset;
+        hd_option_type type = option->type;
+        if (!is_field_of(option, is_role))
+            continue;
+        if (type == HD_OPTION_ENV)
+            *(json_t **)field = hd_must(json_object());
+        if (type == HD_OPTION_COUNT || type == HD_OPTION_MIB || type == HD_OPTION_DURATION ||
+            type == HD_OPTION_KIND)
+            *(int64_t *)field = HD_UNSET;
+    }
+}
+
+void hd_options_clear(void *owner, bool is_role)
+{
+    for (const hd_option *option = hd_options; option->name; option++) {
+        void *field = (char *)owner + option->offset;
+        hd_option_type type = option->type;
+        if (!is_field_of(option, is_role))
+            continue;
+        if (type == HD_OPTION_ENV)
+            json_decref(*(json_t **)field);
+        if (type == HD_OPTION_TEXT || type == HD_OPTION_PATH || type == HD_OPTION_PROGRAM)
+            free(*(char **)field);
+        if (type == HD_OPTION_LIST || type == HD_OPTION_COMMAND)
+            hd_strings_clear(field);
+    }
+}

@@ -1,0 +1,68 @@
+#ifndef HD_JOB_OPTION_H
+#define HD_JOB_OPTION_H
+#include "job/job.h"
+
+/* One table gives the flags of `run`, the keys of a job file, and what job.json stores. A new
+ * option is one field in job.h and one row in option.c. */
+
+typedef enum {
+    HD_OPTION_TEXT,     /* char * */
+    HD_OPTION_PATH,     /* char *; a URL as it is, a local path made absolute */
+    HD_OPTION_PROGRAM,  /* char *; as a path if it has a slash */
+    HD_OPTION_COUNT,    /* int64_t */
+    HD_OPTION_MIB,      /* int64_t */
+    HD_OPTION_DURATION, /* int64_t, in ms */
+    HD_OPTION_KIND,     /* int64_t */
+    HD_OPTION_PORTS,    /* hd_port_range */
+    HD_OPTION_LIST,     /* hd_strings; each use adds one */
+    HD_OPTION_COMMAND,  /* hd_strings; text is split into words */
+    HD_OPTION_ENV,      /* json_t *; each use adds NAME=VALUE or NAME */
+    HD_OPTION_ENV_FILE, /* adds to the env field, and is not stored itself */
+} hd_option_type;
+
+typedef enum {
+    HD_IN_JOB,       /* a field of hd_job */
+    HD_IN_ROLE,      /* a field of hd_role; outside a role it is a default for all */
+    HD_IN_ROLE_ONLY, /* a field of hd_role that means nothing outside one */
+} hd_option_scope;
+
+typedef struct {
+    const char *name; /* NULL ends the table */
+    char letter;
+    const char *value; /* what help calls the value */
+    const char *help;  /* NULL if there is no flag for it */
+    hd_option_type type;
+    hd_option_scope scope;
+    size_t offset;
+    int64_t least, most; /* for numbers */
+} hd_option;
+
+extern const hd_option hd_options[];
+
+/* NULL, with the nearest spelling in err, if a role (or the job) has no such key. */
+const hd_option *hd_option_find(const char *key, bool in_role, hd_error *err);
+
+/* Where a value comes from. */
+typedef struct {
+    const char *place; /* "--memory", or "job.yaml, line 3" */
+    const char *base;  /* what relative paths start from; NULL for the current directory */
+} hd_origin;
+
+/* The option's field in the role, or with a NULL role in the job. Notes the origin. */
+void *hd_option_claim(hd_job *job, hd_role *role, const hd_option *option, hd_origin origin);
+
+int hd_option_set(hd_job *job, hd_role *role, const hd_option *option, const char *text,
+                  hd_origin origin, hd_error *err);
+
+/* A flag overrides the file: it sets the job's key, and that of the main role too. */
+int hd_job_set_flag(hd_job *job, const char *name, const char *text, hd_error *err);
+int hd_job_set_command(hd_job *job, char *const *words, hd_error *err);
+
+/* A resolved job as a job file that gives it again. Secrets are left out: see variables.h. */
+json_t *hd_job_to_json(const hd_job *job);
+
+/* For the constructors and destructors of hd_job and hd_role. */
+void hd_options_init(void *owner, bool is_role);
+void hd_options_clear(void *owner, bool is_role);
+
+#endif

@@ -1,0 +1,18 @@
+#ifndef HD_JOB_PROGRAM_H
+#define HD_JOB_PROGRAM_H
+#include "base/text.h"
+
+/* A command as it is executed. */
+typedef struct {
+    char *path;
+    hd_strings argv;
+} hd_program;
+
+/* Finds the program as a shell in workdir would. A .py script runs under `python`, or with NULL
+ * under the first Python on the search path. The error's status is 126 or 127. */
+int hd_program_find(const hd_strings *command, const char *python, const char *search_path,
+                    const char *workdir, hd_program *program, hd_error *err);
+
+void hd_drop_program(hd_program *program);
+
+#endif

@@ -1,0 +1,275 @@
+#include "record/run.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/units.h"
+#include "fs/fs.h"
+#include "job/file.h"
+#include "job/option.h"
+
+#define LARGEST_FILE HD_GIB
+#define STORE_HINT "choose a place that you can write with --store or HOWDAH_STORE"
+
+char *hd_store_url(const char *asked, hd_error *err)
+{
+    const char *named = asked ? asked : hd_getenv("HOWDAH_STORE");
+    if (!named) {
+        char *path = hd_path_xdg("XDG_DATA_HOME", ".local/share");
+        if (!path)
+            hd_refuse(err, STORE_HINT, "HOME is not set, so there is no default store");
+        return path;
+    }
+    if (hd_fs_check(named, err) < 0)
+        return NULL;
+    if (hd_fs_local_path(named))
+        return hd_path_absolute(hd_fs_local_path(named), NULL);
+    size_t len = strlen(named);
+    while (named[len - 1] == '/' && named[len - 2] != '/')
+        len--;
+    return hd_copy_part(named, len);
+}
+
+int hd_store_check(const char *store, hd_error *err)
+{
+    if (!hd_fs_local_path(store))
+        return 0;
+    HD_AUTO(text) char *dir = hd_format("%s/runs", store);
+    while (access(dir, F_OK) < 0 && errno == ENOENT && strrchr(dir, '/') > dir)
+        *strrchr(dir, '/') = '\0';
+    if (access(access(dir, F_OK) < 0 && errno == ENOENT ? "/" : dir, W_OK | X_OK) == 0)
+        return 0;
+    return hd_refuse(err, STORE_HINT, "cannot write to the store %s: %s", store, strerror(errno));
+}
+
+/* As 20310214-093000-417k2f: the time in UTC to the millisecond, so that ids sort by age. */
+static char *new_id(void)
+{
+    int64_t now_ms = hd_clock_wall_ms();
+    struct tm utc;
+    gmtime_r(&(time_t){now_ms / 1000}, &utc);
+    char random[4];
+    hd_random_name(random, sizeof random);
+    return hd_format("%04d%02d%02d-%02d%02d%02d-%03d%s", utc.tm_year + 1900, utc.tm_mon + 1,
+                     utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec, (int)(now_ms % 1000),
+                     random);
+}
+
+static int64_t created_ms(const char *id)
+{
+    struct tm utc = {0};
+    const char *rest = strptime(id, "%Y%m%d-%H%M%S-", &utc);
+    HD_AUTO(text) char *ms = hd_copy_part(rest ? rest : "", 3);
+    return timegm(&utc) * INT64_C(1000) + strtol(ms, NULL, 10);
+}
+
+static bool is_id(const char *name)
+{
+    return strspn(name, "0123456789") == 8 && name[8] == '-' && strlen(name) == 22;
+}
+
+int hd_store_list(const char *store, hd_strings *ids, hd_error *err)
+{
+    HD_AUTO(text) char *url = hd_format("%s/runs", store);
+    HD_AUTO(listing) hd_fs_listing listing = {0};
+    if (hd_fs_list(url, &listing, err) < 0)
+        return err->cause == ENOENT ? 0 : -1;
+    for (size_t i = 0; i < listing.count; i++)
+        if (listing.entries[i].is_dir && is_id(listing.entries[i].name))
+            hd_strings_add(ids, listing.entries[i].name);
+    return 0;
+}
+
+static char *spool_path(const char *id)
+{
+    HD_AUTO(text) char *cache = hd_path_cache();
+    return cache ? hd_format("%s/spool/%s", cache, id) : NULL;
+}
+
+hd_run *hd_run_at(const char *store, const char *id)
+{
+    hd_run *run = HD_NEW(hd_run);
+    run->id = hd_copy(id);
+    run->url = hd_format("%s/runs/%s", store, id);
+    run->dir = hd_copy(hd_fs_local_path(run->url));
+    HD_AUTO(text) char *spool = run->dir ? NULL : spool_path(id);
+    if (spool && hd_is_dir(spool))
+        run->dir = HD_TAKE(spool);
+    return run;
+}
+
+void hd_run_free(hd_run *run)
+{
+    if (!run)
+        return;
+    free(run->id);
+    free(run->url);
+    free(run->dir);
+    free(run);
+}
+
+bool hd_run_is_spooled(const hd_run *run)
+{
+    return run->dir && !hd_fs_local_path(run->url);
+}
+
+static int make_spool(hd_run *run, hd_error *err)
+{
+    run->dir = spool_path(run->id);
+    if (!run->dir)
+        hd_fail(err, 0, NULL, "HOME is not set");
+    else if (hd_dir_make(run->dir, 0700, err) == 0)
+        return 0;
+    return hd_refuse(err, "set HOWDAH_CACHE to a directory that you can write",
+                     "a run on a remote store needs a local spool: %s", err->text);
+}
+
+static int write_first_files(const hd_run *run, const hd_job *job, hd_error *err)
+{
+    HD_AUTO(json) json_t *description = hd_job_to_json(job);
+    HD_AUTO(json) json_t *summary = hd_summary_new(run, job);
+    /* A reader ignores a run until it has a summary, so that comes last. */
+    if (hd_run_save(run, HD_JOB_FILE, description, err) < 0)
+        return -1;
+    return hd_run_save(run, HD_SUMMARY_FILE, summary, err);
+}
+
+static int fill(hd_run *run, const hd_job *job, hd_error *err)
+{
+    /* Straight to the store, so that one that cannot be written is refused before the start. */
+    if (hd_fs_mkdir(run->url, 0700, err) < 0 || write_first_files(run, job, err) < 0)
+        return hd_refuse(err, err->hint[0] ? err->hint : STORE_HINT,
+                         "cannot write to the store %s: %s", job->store, err->text);
+    if (!run->dir && (make_spool(run, err) < 0 || write_first_files(run, job, err) < 0))
+        return -1;
+    HD_AUTO(text) char *logdir = hd_format("%s/logdir", run->dir);
+    HD_AUTO(text) char *checkpoints = hd_run_checkpoint_dir(run, job);
+    if (hd_dir_make(logdir, 0700, err) < 0 || hd_fs_mkdir(checkpoints, 0700, err) < 0)
+        return hd_refuse(err, "check --checkpoint-dir and --store", "%s", err->text);
+    return 0;
+}
+
+hd_run *hd_run_create(const hd_job *job, hd_error *err)
+{
+    HD_AUTO(text) char *id = new_id();
+    HD_AUTO(run) hd_run *run = hd_run_at(job->store, id);
+    if (fill(run, job, err) == 0)
+        return HD_TAKE(run);
+    hd_error ignored;
+    if (run->dir)
+        hd_tree_remove(run->dir, &ignored);
+    if (hd_run_is_spooled(run))
+        hd_fs_remove(run->url, true, &ignored);
+    return NULL;
+}
+
+static bool has_summary(const char *store, const char *id)
+{
+    HD_AUTO(text) char *url = hd_format("%s/runs/%s/" HD_SUMMARY_FILE, store, id);
+    hd_fs_entry entry;
+    hd_error err;
+    return hd_fs_stat(url, &entry, &err) == 0 || err.cause != ENOENT;
+}
+
+hd_run *hd_run_find(const char *store, const char *name, hd_error *err)
+{
+    if (is_id(name) && !strchr(name, '/') && has_summary(store, name))
+        return hd_run_at(store, name);
+    HD_AUTO(strings) hd_strings ids = {0};
+    if (hd_store_list(store, &ids, err) < 0)
+        return NULL;
+    bool last = hd_equal(name, "last");
+    const char *found = NULL;
+    for (size_t i = ids.count; i-- > 0 && !(last && found);) {
+        if (last ? !has_summary(store, ids.items[i])
+                 : !*name || !hd_starts_with(ids.items[i], name))
+            continue;
+        if (found) {
+            hd_refuse(err, "give more of the id", "\"%s\" could mean %s or %s", name, found,
+                      ids.items[i]);
+            return NULL;
+        }
+        found = ids.items[i];
+    }
+    if (found)
+        return hd_run_at(store, found);
+    if (last)
+        hd_refuse(err, "start one with `howdah run`, or check --store", "%s has no runs", store);
+    else
+        hd_refuse(err, "give an id from `howdah ls`, the start of one, or \"last\"",
+                  "%s has no run \"%.60s\"", store, name);
+    return NULL;
+}
+
+char *hd_run_source(const hd_run *run, const char *name)
+{
+    bool on_disk = hd_run_is_spooled(run) && hd_is_dir(run->dir);
+    return hd_format("%s/%s", on_disk ? run->dir : run->url, name);
+}
+
+json_t *hd_run_load(const hd_run *run, const char *name, hd_error *err)
+{
+    HD_AUTO(text) char *url = hd_run_source(run, name);
+    size_t len;
+    HD_AUTO(text) char *text = hd_fs_load(url, LARGEST_FILE, &len, err);
+    HD_AUTO(json) json_t *value = text ? hd_json_parse(text, len, url, err) : NULL;
+    if (!value || hd_json_int(value, "format", 0) == HD_FORMAT)
+        return HD_TAKE(value);
+    hd_fail(err, 0, "use the release of Howdah that wrote it, or a newer one",
+            "%s is not of format %d", url, HD_FORMAT);
+    return NULL;
+}
+
+int hd_run_save(const hd_run *run, const char *name, const json_t *value, hd_error *err)
+{
+    HD_AUTO(text) char *url = hd_format("%s/%s", run->dir ? run->dir : run->url, name);
+    /* In ASCII, since job.json is read as YAML, which forbids or folds some raw characters. */
+    HD_AUTO(text) char *text = hd_must(json_dumps(value, JSON_INDENT(2) | JSON_ENSURE_ASCII));
+    size_t len = strlen(text);
+    text[len] = '\n';
+    return run->dir ? hd_file_replace(url, text, len + 1, 0600, err)
+                    : hd_fs_save(url, text, len + 1, 0600, err);
+}
+
+hd_job *hd_run_load_job(const hd_run *run, hd_error *err)
+{
+    HD_AUTO(text) char *url = hd_run_source(run, HD_JOB_FILE);
+    size_t len;
+    HD_AUTO(text) char *text = hd_fs_load(url, LARGEST_FILE, &len, err);
+    HD_AUTO(job) hd_job *job = hd_job_new();
+    return text && hd_job_parse(job, text, len, url, NULL, err) == 0 ? HD_TAKE(job) : NULL;
+}
+
+char *hd_run_checkpoint_dir(const hd_run *run, const hd_job *job)
+{
+    if (job->checkpoint_dir)
+        return hd_copy(hd_fs_local_path(job->checkpoint_dir) ?: job->checkpoint_dir);
+    return hd_format("%s/checkpoints", run->url);
+}
+
+bool hd_is_run_checkpoint_dir(const char *url)
+{
+    HD_AUTO(text) char *run = hd_path_parent(url);
+    return hd_ends_with(url, "/checkpoints") && is_id(hd_path_name(run));
+}
+
+json_t *hd_summary_new(const hd_run *run, const hd_job *job)
+{
+    HD_AUTO(text) char *checkpoints = hd_run_checkpoint_dir(run, job);
+    return hd_must(json_pack("{si ss so ss ss ss sI sn sn sn si sn s[] s[] s{} s{} so}", "format",
+                             HD_FORMAT, "id", run->id, "name", hd_json_string(job->name), "status",
+                             "pending", "engine", job->engine, "framework", job->framework,
+                             "created_ms", (json_int_t)created_ms(run->id), "started_ms",
+                             "ended_ms", "exit_status", "attempts", 0, "cause", "restarts", "tasks",
+                             "metrics", "results", "checkpoint_dir", hd_json_string(checkpoints)));
+}
+
+bool hd_summary_is_final(const json_t *summary)
+{
+    const char *status = hd_json_text(summary, "status", "");
+    return !hd_equal(status, "pending") && !hd_equal(status, "running");
+}

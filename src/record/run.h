@@ -1,0 +1,62 @@
+#ifndef HD_RECORD_RUN_H
+#define HD_RECORD_RUN_H
+#include "base/json.h"
+#include "job/job.h"
+
+/* A run's directory; docs/records.md describes its files. A run is always written on local disk:
+ * in the store if that is local, and otherwise in a spool that mirror.h copies to the store. */
+typedef struct {
+    char *id;
+    char *url; /* in the store */
+    char *dir; /* on local disk; NULL if the store is remote and this machine has no spool */
+} hd_run;
+
+#define HD_JOB_FILE "job.json"
+#define HD_SUMMARY_FILE "run.json"
+#define HD_EVENTS_FILE "events.jsonl"
+#define HD_LEASE_FILE "lease.json"
+
+/* The store that was asked for (may be NULL), or HOWDAH_STORE, or the default. Caller frees. */
+char *hd_store_url(const char *asked, hd_error *err);
+
+/* Refuses a local store that could not be written, and changes nothing. */
+int hd_store_check(const char *store, hd_error *err);
+
+/* Adds the ids of a store's runs, oldest first. A store that does not exist has none. */
+int hd_store_list(const char *store, hd_strings *ids, hd_error *err);
+
+/* Makes a new run, with its job and a summary that says `pending`. */
+hd_run *hd_run_create(const hd_job *job, hd_error *err);
+
+/* Does not ask the store whether it exists. */
+hd_run *hd_run_at(const char *store, const char *id);
+
+/* `name` is an id, a unique prefix of one, or "last". */
+hd_run *hd_run_find(const char *store, const char *name, hd_error *err);
+
+void hd_run_free(hd_run *run);
+HD_DEFINE_DROP(run, hd_run, hd_run_free)
+
+bool hd_run_is_spooled(const hd_run *run);
+
+/* Where to read a file of the run: on disk while it is there, else in the store. Caller frees. */
+char *hd_run_source(const hd_run *run, const char *name);
+
+/* Refuses a format that this release does not know. */
+json_t *hd_run_load(const hd_run *run, const char *name, hd_error *err);
+int hd_run_save(const hd_run *run, const char *name, const json_t *value, hd_error *err);
+
+/* The job as it was resolved, to be resolved again. */
+hd_job *hd_run_load_job(const hd_run *run, hd_error *err);
+
+/* The value of HOWDAH_CHECKPOINT_DIR. The caller frees. */
+char *hd_run_checkpoint_dir(const hd_run *run, const hd_job *job);
+
+/* Whether it is the one inside some run's directory, not one that a user chose. */
+bool hd_is_run_checkpoint_dir(const char *url);
+
+/* The summary of a run that has not started. */
+json_t *hd_summary_new(const hd_run *run, const hd_job *job);
+bool hd_summary_is_final(const json_t *summary);
+
+#endif
