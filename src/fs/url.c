@@ -54,7 +54,8 @@ static char *clean_path(const char *path)
         else if (!hd_equal(part, "."))
             out = stpcpy(stpcpy(out, "/"), part);
     }
-    clean[0] = '/';
+    if (out == clean)
+        stpcpy(clean, "/");
     return clean;
 }
 
