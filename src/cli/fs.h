@@ -13,6 +13,13 @@ extern const hd_command hd_fs_command_ls, hd_fs_command_stat, hd_fs_command_cat,
         "json", 0, NULL, "print the result as JSON"                                                \
     }
 
+/* Hadoop's commands and chmod spell it with a capital. */
+#define HD_FS_RECURSIVE_FLAGS(help)                                                                \
+    {"recursive", 'r', NULL, help},                                                                \
+    {                                                                                              \
+        "recursive", 'R', NULL, "the same"                                                         \
+    }
+
 /* A URL's last name: what a copy of it is called. The caller frees. */
 char *hd_fs_cli_name(const char *url);
 

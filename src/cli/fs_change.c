@@ -124,7 +124,7 @@ const hd_command hd_fs_command_rm = {
     .summary = "remove files for good, without a trash folder",
     .usage = "fs rm [-r] [-f] URL...",
     .flags =
-        (const hd_flag[]){{"recursive", 'r', NULL, "remove directories, with all that is in them"},
+        (const hd_flag[]){HD_FS_RECURSIVE_FLAGS("remove directories, with all that is in them"),
                           {"force", 'f', NULL, "a missing file is no error"},
                           HD_FS_JSON_FLAG,
                           {0}},
@@ -152,7 +152,7 @@ const hd_command hd_fs_command_chmod = {
     .examples = "  howdah fs chmod 750 hdfs:///user/me/run.sh\n"
                 "  howdah fs chmod -r g+rX,o-rwx hdfs:///user/me/data",
     .flags =
-        (const hd_flag[]){{"recursive", 'r', NULL, "also all that is below"}, HD_FS_JSON_FLAG, {0}},
+        (const hd_flag[]){HD_FS_RECURSIVE_FLAGS("also all that is below"), HD_FS_JSON_FLAG, {0}},
     .least_words = 2,
     .most_words = HD_ANY_WORDS,
     .run = run_chmod,

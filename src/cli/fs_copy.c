@@ -154,7 +154,7 @@ static int run_get(const hd_args *args, hd_error *err)
 
 static const hd_flag copy_flags[] = {
     {"jobs", 'j', "N", "connections at once, for many files or one large (default 8)"},
-    {"recursive", 'r', NULL, "changes nothing: a directory is always copied whole"},
+    HD_FS_RECURSIVE_FLAGS("changes nothing: a directory is always copied whole"),
     HD_FS_JSON_FLAG,
     {0},
 };

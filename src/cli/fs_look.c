@@ -125,7 +125,7 @@ const hd_command hd_fs_command_ls = {
     .name = "ls",
     .summary = "list directories",
     .usage = "fs ls [-r] [URL...]",
-    .flags = (const hd_flag[]){{"recursive", 'r', NULL, "list all that is below"},
+    .flags = (const hd_flag[]){HD_FS_RECURSIVE_FLAGS("list all that is below"),
                                {"all", 'a', NULL, "also the drafts of unfinished writes"},
                                HD_FS_JSON_FLAG,
                                {0}},

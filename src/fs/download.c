@@ -50,7 +50,8 @@ static int fetch_piece(void *context, size_t index, hd_error *err)
     download *load = context;
     piece at = {load, index * load->piece_size};
     int64_t length = index + 1 < load->piece_count ? load->piece_size : -1;
-    hd_fs_reading reading = {at.offset, length, load->entry.version, write_bytes, &at};
+    hd_fs_reading reading = {at.offset,   length, load->entry.version,
+                             write_bytes, &at,    load->entry.size};
     return hd_fs_read_version(load->url, &reading, err);
 }
 

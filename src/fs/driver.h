@@ -9,6 +9,7 @@ typedef struct {
     uint64_t version;       /* from an earlier stat or listing, or 0; may save a request */
     hd_fs_sink *sink;
     void *context;
+    int64_t file_size; /* from the same stat or listing, if there was one */
 } hd_fs_reading;
 
 /* A filesystem: one of these, and one row in fs.c. The functions keep the promises of fs.h.

@@ -44,6 +44,8 @@ static const hd_fs_driver *resolve(const char *text, hd_url *url, hd_error *err)
 void hd_fs_error_blame(hd_error *err, const char *doing, const char *url)
 {
     HD_AUTO(text) char *shown = hd_url_shown(url);
+    if (err->cause == ENOENT && strchr(url, '*') && !err->hint[0])
+        hd_hint(err, "a \"*\" is taken as it is, not as a wildcard");
     hd_wrap(err, "%s %s", doing, *shown ? shown : "\"\"");
 }
 

@@ -45,12 +45,21 @@ static int set_target(const hd_hadoop_config *config, const char *prefix, const 
     return 0;
 }
 
+static char *find_default_table(const hd_hadoop_config *config)
+{
+    HD_AUTO(text) char *url = hd_hadoop_get(config, "fs.defaultFS");
+    const char *name = url && hd_starts_with(url, "viewfs://") ? url + strlen("viewfs://") : "";
+    if (strcspn(name, "/"))
+        return hd_copy_part(name, strcspn(name, "/"));
+    return hd_hadoop_get(config, TABLES "default.name.key") ?: hd_copy("default");
+}
+
 int hd_mount_find(const hd_hadoop_config *config, const char *table, const char *path,
                   hd_mount *mount, hd_error *err)
 {
     *mount = (hd_mount){0};
-    HD_AUTO(text) char *default_table = hd_hadoop_get(config, TABLES "default.name.key");
-    HD_AUTO(text) char *prefix = hd_format(TABLES "%s.", *table ? table : default_table ?: "default");
+    HD_AUTO(text) char *default_table = find_default_table(config);
+    HD_AUTO(text) char *prefix = hd_format(TABLES "%s.", *table ? table : default_table);
     HD_AUTO(strings) hd_strings entries = {0};
     hd_hadoop_keys_after(config, prefix, &entries);
     if (!entries.count) {

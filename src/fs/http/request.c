@@ -255,6 +255,10 @@ static int explain(const exchange *x, CURLcode code, const char *detail)
     case CURLE_HTTP2_STREAM:
         cause = EAGAIN;
         break;
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_WEIRD_SERVER_REPLY:
+        hint = "check the port; if it speaks TLS, write swebhdfs:// or https://";
+        break;
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
         hint = "set HOWDAH_CA_BUNDLE to a PEM file with the certificate of the server's authority";

@@ -1,7 +1,6 @@
 #include "fs/s3/profile.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -86,10 +85,12 @@ static json_t *read_sections(const char *variable, const char *usual, hd_error *
 {
     HD_AUTO(json) json_t *sections = hd_must(json_object());
     HD_AUTO(text) char *path = hd_path_absolute(hd_getenv(variable) ?: usual, NULL);
+    if (access(path, F_OK) < 0)
+        return HD_TAKE(sections);
     size_t len;
     HD_AUTO(text) char *text = hd_file_read(path, HD_MIB, &len, err);
     if (!text)
-        return err->cause == ENOENT || err->cause == ENOTDIR ? HD_TAKE(sections) : NULL;
+        return NULL;
     if (strlen(text) < len) {
         hd_refuse(err, "save it as UTF-8", "%s is not plain text", path);
         return NULL;

@@ -51,10 +51,20 @@ static int send_to(const visit *at, hd_request request, const char *cookie, hd_e
 static char *namenode_url(const visit *at, const char *user)
 {
     HD_AUTO(text) char *hosts = hd_strings_join(&at->call->excluded, ",");
-    HD_AUTO(text) char *excluded = hd_url_encode(hosts, false);
-    return hd_format("%s" API "%s?%s%s%s%s%s", at->web, at->path, at->call->query,
-                     at->token ? "&delegation=" : user ? "&user.name=" : "", at->token ?: user ?: "",
-                     *excluded ? "&excludedatanodes=" : "", excluded);
+    HD_AUTO(text) char *excluded = *hosts ? hd_url_encode(hosts, false) : NULL;
+    /* A token says by itself who we are. */
+    const char *const parameters[][2] = {
+        {"delegation", at->token},
+        {"user.name", at->token ? NULL : user},
+        {"doas", at->token ? NULL : at->service->proxy_user},
+        {"excludedatanodes", excluded},
+    };
+    HD_AUTO(strings) hd_strings parts = {0};
+    hd_strings_take(&parts, hd_format("%s" API "%s?%s", at->web, at->path, at->call->query));
+    for (size_t i = 0; i < HD_COUNT(parameters); i++)
+        if (parameters[i][1])
+            hd_strings_take(&parts, hd_format("%s=%s", parameters[i][0], parameters[i][1]));
+    return hd_strings_join(&parts, "&");
 }
 
 static bool wants_ticket(const hd_reply *reply)
@@ -95,13 +105,20 @@ static int ask_namenode(const visit *at, hd_error *err)
     return 0;
 }
 
+/* Where the path starts, if it is WebHDFS's own; otherwise NULL. */
+static const char *api_path_of(const char *location)
+{
+    const char *host = strstr(location, "://");
+    const char *path = host ? strchr(host + 3, '/') : NULL;
+    return path && hd_starts_with(path, API "/") ? path : NULL;
+}
+
 /* The NameNode spoils some names in a redirect: it composes accents, and leaves a "%" before two
  * digits as it is. So the path is put back as we spelled it, unless a gateway has its own. */
 static char *mend_location(const visit *at, const char *location)
 {
-    const char *host = strstr(location, "://");
-    const char *path = host ? strchr(host + 3, '/') : NULL;
-    if (!path || !hd_starts_with(path, API "/"))
+    const char *path = api_path_of(location);
+    if (!path)
         return hd_copy(location);
     return hd_format("%.*s" API "%s%s", (int)(path - location), location, at->path,
                      strchrnul(path, '?'));
@@ -142,6 +159,17 @@ static int ask_datanode(const visit *at, const char *location, hd_error *err)
     return -1;
 }
 
+static int follow_redirect(const visit *at, hd_error *err)
+{
+    hd_webhdfs_call *call = at->call;
+    HD_AUTO(text) char *location = hd_copy(hd_reply_header(at->reply, "Location"));
+    if (ask_datanode(at, location, err) < 0)
+        return -1;
+    if (call->small_file && !call->via_gateway && api_path_of(location))
+        hd_hdfs_service_keep(at->service, call->query, location, call->date_ms);
+    return 0;
+}
+
 /* Gives 1 for a redirect, which is then still to be followed. */
 static int try_namenode(const visit *at, hd_error *err)
 {
@@ -170,6 +198,32 @@ static int try_namenode(const visit *at, hd_error *err)
     return -1;
 }
 
+static int try_namenodes(visit *at, hd_error *err)
+{
+    hd_hdfs_service *service = at->service;
+    const hd_strings *webs = &service->namenodes.webs;
+    hd_error failure = {0};
+    for (size_t turn = 0, first = service->active; turn < webs->count; turn++) {
+        size_t index = (first + turn) % webs->count;
+        at->web = webs->items[index];
+        json_decref(HD_TAKE(at->call->answer));
+        int result = try_namenode(at, err);
+        /* A gateway that has begun to send a file cannot hand over in the middle. */
+        bool begun = at->call->receiver && hd_reply_ok(at->reply);
+        if (result >= 0 || !hd_retry_may_pass(err) || begun) {
+            service->active = index;
+            return result == 1 ? follow_redirect(at, err) : result;
+        }
+        /* A standby's answer promises a failover, which is worth a longer wait than the rest. */
+        if (turn > 0)
+            hd_fs_fail_as(err, failure.cause == EAGAIN ? EAGAIN : err->cause,
+                          err->hint[0] ? err->hint : failure.hint, "%s; %s", failure.text,
+                          err->text);
+        failure = *err;
+    }
+    return -1;
+}
+
 int hd_webhdfs_try(hd_webhdfs_call *call, hd_error *err)
 {
     hd_hdfs_service *service = hd_hdfs_service_of(call->url, err);
@@ -178,27 +232,16 @@ int hd_webhdfs_try(hd_webhdfs_call *call, hd_error *err)
         return -1;
     HD_AUTO(text) char *path = hd_url_encode(call->path, true);
     HD_AUTO(reply) hd_reply reply = {0};
-    const hd_strings *webs = &service->namenodes.webs;
+    visit at = {call, service, service->namenodes.webs.items[service->active], path, token, &reply};
     call->redirected = false;
-    hd_error failure = {0};
-    for (size_t turn = 0, first = service->active; turn < webs->count; turn++) {
-        size_t index = (first + turn) % webs->count;
-        visit at = {call, service, webs->items[index], path, token, &reply};
-        json_decref(HD_TAKE(call->answer));
-        int result = try_namenode(&at, err);
-        /* A gateway that has begun to send a file cannot hand over in the middle. */
-        if (result >= 0 || !hd_retry_may_pass(err) || (call->receiver && hd_reply_ok(&reply))) {
-            service->active = index;
-            return result == 1 ? ask_datanode(&at, hd_reply_header(&reply, "Location"), err)
-                               : result;
-        }
-        /* A standby's answer promises a failover, which is worth a longer wait than the rest. */
-        if (turn > 0) {
-            hd_fs_fail_as(err, failure.cause == EAGAIN ? EAGAIN : err->cause, err->hint, "%s; %s",
-                          failure.text, err->text);
-        }
-        failure = *err;
-    }
+    bool may_reuse = call->small_file && !call->excluded.count;
+    HD_AUTO(text)
+    char *location = may_reuse ? hd_hdfs_service_reuse(service, call->query, &call->date_ms) : NULL;
+    if (!location)
+        return try_namenodes(&at, err);
+    if (ask_datanode(&at, location, err) == 0)
+        return 0;
+    hd_hdfs_service_keep(service, call->query, NULL, 0);
     return -1;
 }
 

@@ -12,6 +12,7 @@ typedef struct {
     const char *query;           /* "op=...", encoded */
     hd_body *body;               /* for the DataNode; may be NULL */
     const hd_receiver *receiver; /* may be NULL */
+    bool small_file;             /* any DataNode will do */
     bool tidying;                /* as in hd_request */
 
     /* Set by the call. */

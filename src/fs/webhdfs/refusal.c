@@ -41,7 +41,7 @@ static const struct {
     {"PathIsNotEmptyDirectoryException", NULL, ENOTEMPTY},
     {"DSQuotaExceededException", NULL, EDQUOT, "free some space, or ask for a larger quota"},
     {"NSQuotaExceededException", NULL, EDQUOT, "remove some files, or ask for a larger quota"},
-    {"InvalidPathException", NULL, EINVAL, "HDFS allows no colon in a name"},
+    {"InvalidPathException", NULL, EINVAL},
     {"IllegalArgumentException", NULL, EINVAL},
     {"PathComponentTooLongException", NULL, ENAMETOOLONG},
 };

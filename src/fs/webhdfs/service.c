@@ -9,7 +9,7 @@
 #include "fs/mode.h"
 #include "hadoop/delegation.h"
 
-enum { TOKEN_FRESH_MS = 10000 };
+enum { TOKEN_FRESH_MS = 10000, REDIRECT_FRESH_MS = 2000, REDIRECT_USES = 64 };
 
 static hd_lock lock;
 
@@ -57,6 +57,8 @@ static hd_hdfs_service *make_service(const hd_url *url, hd_error *err)
     service->namenodes = namenodes;
     namenodes = (hd_namenodes){0};
     service->user = user ? hd_url_encode(user, false) : NULL;
+    const char *proxy_user = hd_getenv("HADOOP_PROXY_USER");
+    service->proxy_user = proxy_user ? hd_url_encode(proxy_user, false) : NULL;
     service->umask = mask;
     service->create_options = create_options;
     return service;
@@ -112,4 +114,28 @@ void hd_hdfs_service_set_cookie(hd_hdfs_service *service, const char *web, const
     HD_AUTO(lock) hd_lock *held = hd_lock_take(&lock);
     store(&service->cookie, hd_copy(cookie));
     store(&service->cookie_web, hd_copy(web));
+}
+
+char *hd_hdfs_service_reuse(hd_hdfs_service *service, const char *query, int64_t *date_ms)
+{
+    HD_AUTO(lock) hd_lock *held = hd_lock_take(&lock);
+    hd_hdfs_redirect *kept = &service->redirect;
+    if (!hd_equal(kept->query, query) || ++kept->uses > REDIRECT_USES ||
+        hd_clock_steady_ms() - kept->made_ms > REDIRECT_FRESH_MS)
+        return NULL;
+    *date_ms = kept->date_ms;
+    return hd_copy(kept->location);
+}
+
+void hd_hdfs_service_keep(hd_hdfs_service *service, const char *query, const char *location,
+                          int64_t date_ms)
+{
+    HD_AUTO(lock) hd_lock *held = hd_lock_take(&lock);
+    hd_hdfs_redirect *kept = &service->redirect;
+    store(&kept->query, NULL);
+    store(&kept->location, hd_copy(location));
+    kept->date_ms = date_ms;
+    kept->made_ms = hd_clock_steady_ms();
+    kept->uses = 0;
+    store(&kept->query, hd_copy(query));
 }

@@ -5,18 +5,28 @@
 #include "fs/url.h"
 #include "hadoop/namenodes.h"
 
+/* A NameNode's redirect, kept for the next small files: see hd_hdfs_service_reuse. */
+typedef struct {
+    char *query, *location;
+    int64_t date_ms; /* by the NameNode's clock */
+    int64_t made_ms;
+    int uses;
+} hd_hdfs_redirect;
+
 /* What this process knows of one HDFS. It lives as long as the process, and threads share it. */
 typedef struct hd_hdfs_service {
     char *name; /* the scheme and the authority that lead to it */
     hd_namenodes namenodes;
     _Atomic size_t active; /* the NameNode that answered last */
     char *user;            /* percent-encoded; NULL if this process has no name */
+    char *proxy_user;      /* whom that user acts for, percent-encoded; or NULL */
     int umask;
     char *create_options; /* the client's replication and block size, as "&name=value..." */
 
     /* Only for the functions below. */
     char *cookie, *cookie_web, *token;
     int64_t token_read_ms;
+    hd_hdfs_redirect redirect;
     struct hd_hdfs_service *next;
 } hd_hdfs_service;
 
@@ -28,5 +38,14 @@ int hd_hdfs_service_token(hd_hdfs_service *service, char **token, hd_error *err)
 /* The cookie that a NameNode gave for a Kerberos ticket, or NULL. The caller frees. */
 char *hd_hdfs_service_cookie(hd_hdfs_service *service, const char *web);
 void hd_hdfs_service_set_cookie(hd_hdfs_service *service, const char *web, const char *cookie);
+
+/* A redirect names a DataNode and carries our identity, and any DataNode serves any path. For a
+ * small file the choice matters less than the request that it costs, which on a secure cluster
+ * also makes a token. So a redirect serves a few more such files. This gives the location that
+ * was kept for the same query, or NULL. The caller frees. */
+char *hd_hdfs_service_reuse(hd_hdfs_service *service, const char *query, int64_t *date_ms);
+/* A location of NULL forgets it. */
+void hd_hdfs_service_keep(hd_hdfs_service *service, const char *query, const char *location,
+                          int64_t date_ms);
 
 #endif

@@ -12,6 +12,7 @@
 
 /* A stream up to this size is held in memory, so that it can be sent again. */
 #define HELD_SIZE (32 * HD_MIB)
+#define SMALL_SIZE HD_MIB
 
 static int webhdfs_settle(hd_url *url, hd_error *err)
 {
@@ -35,6 +36,9 @@ static int webhdfs_settle(hd_url *url, hd_error *err)
         if (is_viewfs)
             return 0;
     }
+    /* The NameNode would say so only after the upload, when the draft is renamed. */
+    if (strchr(url->path, ':'))
+        return hd_refuse(err, "choose another name", "HDFS allows no colon in a name");
     if (hd_equal(url->scheme, "hdfs") && hd_hadoop_is(config, "dfs.webhdfs.enabled", "false"))
         return hd_refuse(err, HD_WEBHDFS_OFF_HINT, "WebHDFS is off: dfs.webhdfs.enabled is false");
     return hd_hdfs_service_of(url, err) ? 0 : -1;
@@ -68,6 +72,7 @@ static int look_before_reading(const hd_url *url, hd_fs_reading *rest, hd_error 
     if (rest->version && entry.version != rest->version)
         return hd_fs_refuse_changed(err);
     rest->version = entry.version;
+    rest->file_size = entry.size;
     /* OPEN refuses an offset at the end. A file that is still open may be longer than it says. */
     return rest->offset == 0 || rest->offset < entry.size;
 }
@@ -88,6 +93,7 @@ static int webhdfs_read(const hd_url *url, const hd_fs_reading *reading, hd_erro
         HD_AUTO(text)
         char *query = hd_format("op=OPEN&offset=%" PRId64 "%s", rest->offset, length ?: "");
         call.query = query;
+        call.small_file = rest->file_size < SMALL_SIZE;
         if (hd_webhdfs_try(&call, err) == 0 || rest->length == 0)
             return 0;
     } while (!load.sink_failed && hd_retry_again(&load.retry, err));
@@ -144,7 +150,9 @@ static int write_body(const hd_url *url, hd_body *body, int mode, hd_error *err)
     HD_AUTO(text)
     char *query = hd_format("op=CREATE&overwrite=true&permission=%o%s",
                             mode & 0777 & ~service->umask, service->create_options);
-    HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "PUT", .query = query, .body = body};
+    HD_AUTO(webhdfs_call)
+    hd_webhdfs_call call = {url, "PUT", .query = query, .body = body,
+                            .small_file = body->length < SMALL_SIZE};
     HD_AUTO(strings) hd_strings abandoned = {0};
     HD_AUTO(text) char *draft = write_draft(&call, &abandoned, err);
     int result = draft ? publish(&call, draft, err) : -1;
