@@ -45,6 +45,12 @@ def hdfs_settings(cluster: Cluster) -> dict[str, object]:
         "dfs.datanode.http.address": address(cluster),
         "dfs.datanode.https.address": address(cluster),
         "dfs.namenode.safemode.extension": 0,
+        # Small pages, so that a listing needs several.
+        "dfs.ls.limit": 100,
+        # A writer that closes a file before its block is reported sleeps, by default for 400 ms.
+        # On one machine it wins that race for one small file in five.
+        "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 2,
+        "dfs.client.block.write.locateFollowingBlock.retries": 15,
         # With one DataNode, a busy one must still be chosen.
         "dfs.namenode.redundancy.considerLoad": "false",
     }
@@ -61,7 +67,9 @@ def start_datanode(
     cluster: Cluster, script: Path, webs: list[str], certificate: Path | None = None
 ) -> None:
     """Returns once it has reported to each NameNode, given by its web address."""
-    cluster.start("datanode", [script, DATANODE])
+    # Only Java's full compiler uses the processor's AES, without which TLS crawls.
+    options = ["-XX:TieredStopAtLevel=4"] if certificate else []
+    cluster.start("datanode", [script, *options, DATANODE])
 
     def has_room(web: str) -> bool:
         return bool(namenode_state(web, certificate).get("CapacityRemaining"))

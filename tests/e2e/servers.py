@@ -58,11 +58,13 @@ def hadoop(name, *args, env=None):
 @functools.cache
 def aws_client(service="s3"):
     """AWS's own client, as a witness. Given its keys and address, it looks for no others."""
+    import botocore.config
     import botocore.session
 
     env = cluster("s3")
     return botocore.session.Session().create_client(
         service,
+        config=botocore.config.Config(proxies={}),
         region_name=env["AWS_REGION"],
         endpoint_url=env["AWS_ENDPOINT_URL"],
         aws_access_key_id=env["AWS_ACCESS_KEY_ID"],
@@ -107,7 +109,7 @@ def place_on(howdah, name):
     # The developer's own AWS files must play no part, and no proxy of theirs either.
     for variable in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
         howdah.env[variable] = str(howdah.cwd.parent / variable)
-    howdah.env |= {"no_proxy": "*", "HOWDAH_AWS_METADATA": None}
+    howdah.env |= {"no_proxy": "*", "HOWDAH_AWS_METADATA": ""}
     return Place(howdah, howdah.env["HOWDAH_TEST_S3"])
 
 

@@ -1,26 +1,11 @@
-#include "unit.h"
+#include "folder.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/units.h"
 #include "fs/fs.h"
 
 static hd_error err;
-
-static int enter_folder(void **state)
-{
-    *state = hd_format("%s/howdah-fs-XXXXXX", hd_getenv("TMPDIR") ?: "/tmp");
-    umask(022);
-    return mkdtemp(*state) ? chdir(*state) : -1;
-}
-
-static int remove_folder(void **state)
-{
-    HD_AUTO(text) char *folder = *state;
-    return chdir("/") < 0 ? -1 : hd_tree_remove(folder, &err);
-}
 
 static void assert_content(const char *url, const char *expected)
 {
@@ -77,8 +62,6 @@ TEST(writing_through_a_link_keeps_the_link)
     assert_int_equal(hd_fs_save("link", "new", 3, 0666, &err), 0);
     assert_content("real", "new");
 }
-
-#define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, remove_folder)
 
 int main(void)
 {

@@ -1,6 +1,7 @@
 """Shorthand for the filesystem tests."""
 
 import random
+import re
 import shutil
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -42,6 +43,11 @@ def names(howdah, url, *flags, **options):
 def fails(howdah, *args, status=125, **options):
     """The error of a command under `fs`."""
     return howdah("fs", *args, status=status, **options).stderr
+
+
+def hadoop_setting(howdah, name):
+    text = "".join(path.read_text() for path in Path(howdah.env["HADOOP_CONF_DIR"]).glob("*.xml"))
+    return re.search(rf"<name>{name}</name>\s*<value>(.*?)</value>", text)[1]
 
 
 def settings_xml(settings):

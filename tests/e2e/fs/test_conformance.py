@@ -28,7 +28,12 @@ ODD_NAMES = [
 
 @pytest.fixture(
     params=[
-        *("path", "file", "hdfs", "viewfs", "kerberos", "ha", "httpfs"),
+        *("path", "file", "hdfs", "httpfs"),
+        # These differ from "hdfs" only in ways that their own tests show to the sanitizers.
+        *(
+            pytest.param(name, marks=pytest.mark.unsanitized)
+            for name in ("viewfs", "kerberos", "ha")
+        ),
         pytest.param("s3", marks=needs_s3),
     ]
 )
@@ -126,7 +131,7 @@ def test_modes_are_kept_where_there_are_any(howdah, place):
         return
     assert modes == wanted
     howdah("fs", "chmod", "604", place / "data")
-    howdah("fs", "chmod", "-r", "g=rX,o-x", place)
+    howdah("fs", "chmod", "-R", "g=rX,o-x", place)
     assert {e["name"]: e["mode"] for e in howdah.json("fs", "ls", "-r", place)} == {
         "run.sh": "0754",
         "data": "0644",

@@ -1,0 +1,87 @@
+"""A secure HDFS: tickets, keytabs, delegation tokens and TLS."""
+
+import json
+import subprocess
+import time
+
+import pytest
+from fs_support import add_hadoop_settings, fails, hadoop_setting, load, names, save
+from servers import hadoop, place_on
+
+
+@pytest.fixture
+def secure(howdah):
+    return place_on(howdah, "hdfs-kerberos")
+
+
+@pytest.fixture
+def no_ticket(howdah, secure, tmp_path):
+    howdah.env["KRB5CCNAME"] = f"FILE:{tmp_path}/tickets"
+
+
+def test_without_a_ticket_the_fix_is_kinit(howdah, secure, no_ticket):
+    error = fails(howdah, "ls", secure, env={"HADOOP_USER_NAME": "hdfs"})
+    assert "wants a Kerberos ticket" in error and "No credentials" in error
+    assert "run kinit" in error
+
+
+def test_an_expired_ticket_is_called_that(howdah, secure, no_ticket):
+    kinit = ["kinit", "-l", "1s", "-kt", howdah.env["HOWDAH_TEST_KEYTAB"], "tester"]
+    subprocess.run(kinit, env=howdah.env, check=True)
+    time.sleep(2)
+    error = fails(howdah, "ls", secure)
+    assert "Ticket expired" in error and "run kinit" in error
+
+
+def test_a_keytab_needs_no_kinit(howdah, secure, no_ticket):
+    howdah.env["KRB5_CLIENT_KTNAME"] = howdah.env["HOWDAH_TEST_KEYTAB"]
+    save(howdah, secure / "file", b"content")
+    assert load(howdah, secure / "file") == b"content"
+
+
+def test_an_unknown_certificate_is_refused(howdah, secure):
+    error = fails(howdah, "ls", secure, env={"HOWDAH_CA_BUNDLE": None})
+    assert "certificate" in error and "HOWDAH_CA_BUNDLE" in error
+
+
+@pytest.mark.parametrize("form", ["java", "protobuf"])
+def test_a_token_that_hadoop_wrote_stands_in_for_a_ticket(
+    howdah, secure, no_ticket, tmp_path, form
+):
+    token = tmp_path / "token"
+    request = ["get", hadoop_setting(howdah, "fs.defaultFS"), "-format", form, token]
+    hadoop("hdfs-kerberos", "security.token.DtUtilShell", *request)
+    howdah.env["HADOOP_TOKEN_FILE_LOCATION"] = token
+    save(howdah, secure / "file", b"content")
+    direct = secure.at(howdah.env["HOWDAH_TEST_WEBHDFS"])
+    assert load(howdah, direct / "file") == b"content"
+    assert names(howdah, secure) == ["file"]
+    # One wrong bit in the password, which stands just before the kind.
+    content = bytearray(token.read_bytes())
+    content[content.index(b"HDFS_DELEGATION_TOKEN") - 3] ^= 1
+    token.write_bytes(content)
+    error = fails(howdah, "ls", secure)
+    assert "HADOOP_TOKEN_FILE_LOCATION" in error and "delegation=" not in error
+    token.write_bytes(content[:40])
+    assert "damaged or cut short" in fails(howdah, "ls", secure, status=2)
+
+
+def token_file(path, service):
+    parts = [b"alias", b"who we are", b"the password", b"HDFS_DELEGATION_TOKEN", service.encode()]
+    path.write_bytes(b"HDTS\0\1" + b"".join(bytes([len(part)]) + part for part in parts) + b"\0")
+    return {"HADOOP_TOKEN_FILE_LOCATION": path}
+
+
+def test_a_token_goes_only_to_its_own_cluster_and_into_no_message(howdah, hdfs, proxy, tmp_path):
+    place = hdfs.behind(proxy)
+    howdah("fs", "mkdir", place, env=token_file(tmp_path / "token", "ha-hdfs:elsewhere"))
+    assert proxy.requests and not proxy.matching("delegation")
+    env = token_file(tmp_path / "token", place.root.removeprefix("webhdfs://"))
+    howdah("fs", "ls", place, env=env, status=None)
+    secret = proxy.requests[-1].split("delegation=")[1]
+    echo = {"RemoteException": {"exception": "IOException", "message": f"bad {secret} here"}}
+    proxy.inject("", status=403, body=json.dumps(echo).encode())
+    assert "bad *** here" in fails(howdah, "ls", place, env=env)
+    add_hadoop_settings(howdah, {"dfs.namenode.http-address.ns": place.root.split("//")[1]})
+    howdah("fs", "ls", "hdfs://ns/", env=token_file(tmp_path / "token", "ha-hdfs:ns"), status=None)
+    assert "/v1/?op=LISTSTATUS_BATCH&delegation=" in proxy.requests[-1]
