@@ -12,3 +12,7 @@ foreach(source ${UNIT_TESTS})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# The program, with a table of engines whose one row injects faults.
+add_executable(howdah-durable ${PROJECT_SOURCE_DIR}/src/cli/main.c engine/durable.c)
+target_link_libraries(howdah-durable PRIVATE howdah_core)

@@ -4,18 +4,33 @@ Python imports this at start-up, since the agent puts its folder first on PYTHON
 steps aside for any sitecustomize that it hid. It imports nothing new until there is a raise.
 """
 
+import _thread
 import os
 import sys
 
 _AGENT = os.environ.get("HOWDAH_AGENT")
 _SENDER = [os.environ.get(name, "") for name in ("HOWDAH_ATTEMPT", "HOWDAH_PROCESS")]
 _earlier_hook = sys.excepthook
+_main_thread = _thread.get_ident()
 _reported_by = 0
+
+
+def _ends_program(error: object) -> bool:
+    """Libraries also print exceptions that they survive through the hook, as does a prompt."""
+    outermost = sys._getframe()
+    while outermost.f_back:
+        outermost = outermost.f_back
+    return (
+        error is getattr(sys, "last_value", None)
+        and _thread.get_ident() == _main_thread
+        and outermost.f_code.co_name not in ("<module>", "_run_module_as_main")
+        and not (sys.flags.inspect or hasattr(sys, "ps1"))
+    )
 
 
 def _report(error: BaseException) -> None:
     global _reported_by
-    if _reported_by == os.getpid() or sys.flags.inspect or hasattr(sys, "ps1"):
+    if _reported_by == os.getpid() or not _ends_program(error):
         return
     _reported_by = os.getpid()
     try:
@@ -41,9 +56,7 @@ def _report(error: BaseException) -> None:
 
 
 def _hook(kind: "type[BaseException]", error: BaseException, trace: object) -> None:
-    # Libraries also call the hook to print exceptions that they have handled.
-    if getattr(sys, "last_value", None) is error:
-        _report(error)
+    _report(error)
     _earlier_hook(kind, error, trace)  # type: ignore[arg-type]
 
 
@@ -55,7 +68,7 @@ class _Tripwire:
 
     def __del__(self) -> None:
         error = getattr(sys, "last_value", None)
-        if error is not None and sys._getframe().f_back is None:
+        if error is not None:
             _report(error)
 
 

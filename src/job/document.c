@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/memory.h"
 #include "base/text.h"
 
 static bool is_json(const char *text)
@@ -28,6 +29,16 @@ static unsigned escaped_unit(const char *at)
     return (unsigned)strtoul(digits, NULL, 16);
 }
 
+/* Reads a character that JSON takes as it is, and YAML forbids or folds. 0 for any other. */
+static unsigned special_character(const char **cursor)
+{
+    const unsigned char *at = (const unsigned char *)*cursor;
+    bool control = at[0] == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0;
+    bool separator = at[0] == 0xe2 && at[1] == 0x80 && (at[2] == 0xa8 || at[2] == 0xa9);
+    *cursor += at[0] == 0x7f ? 1 : control ? 2 : separator ? 3 : 0;
+    return at[0] == 0x7f ? 0x7f : control ? at[1] : separator ? 0x2000 + (at[2] & 0x3f) : 0;
+}
+
 /* Copies a string and moves both cursors past it. YAML spells a surrogate pair as one escape. */
 static void copy_string(const char **from, char **to)
 {
@@ -40,6 +51,11 @@ static void copy_string(const char **from, char **to)
             at += 12;
             continue;
         }
+        unsigned special = special_character(&at);
+        if (special) {
+            out += sprintf(out, "\\u%04X", special);
+            continue;
+        }
         if (at[0] == '\\' && at[1])
             *out++ = *at++;
         *out++ = *at++;
@@ -50,10 +66,10 @@ static void copy_string(const char **from, char **to)
     *to = out;
 }
 
-/* Rewrites, in place and keeping the lines, the little of commented JSON that is not YAML. */
-static size_t json_to_yaml(char *text)
+/* Rewrites, keeping the lines, the little of commented JSON that is not YAML. */
+static char *json_to_yaml(const char *text)
 {
-    char *out = text;
+    char *yaml = hd_resize(NULL, strlen(text) + 1, 6), *out = yaml;
     for (const char *at = text; *at;) {
         const char *end = hd_starts_with(at, "/*") ? strstr(at + 2, "*/") : NULL;
         if (*at == '"') {
@@ -69,7 +85,7 @@ static size_t json_to_yaml(char *text)
         }
     }
     *out = '\0';
-    return out - text;
+    return yaml;
 }
 
 static int refuse_syntax(const yaml_parser_t *parser, const char *text, const char *name,
@@ -133,11 +149,12 @@ static int check_limits(yaml_parser_t *parser, const char *text, const char *nam
     return seen.documents ? 0 : hd_refuse(err, "give it at least a `command`", "%s is empty", name);
 }
 
-int hd_document_parse(char *text, size_t len, const char *name, yaml_document_t *document,
+int hd_document_parse(const char *text, size_t len, const char *name, yaml_document_t *document,
                       hd_error *err)
 {
-    if (strlen(text) == len && is_json(text))
-        len = json_to_yaml(text);
+    HD_AUTO(text) char *yaml = strlen(text) == len && is_json(text) ? json_to_yaml(text) : NULL;
+    if (yaml)
+        len = strlen(text = yaml);
     int result = 0;
     for (int pass = 0; pass < 2 && result == 0; pass++) {
         yaml_parser_t parser;

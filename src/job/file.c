@@ -237,7 +237,7 @@ static int read_top(reader *in, hd_role *role, const char *key, const yaml_node_
     return locate(in, value);
 }
 
-int hd_job_parse(hd_job *job, char *text, size_t len, const char *name, const char *base,
+int hd_job_parse(hd_job *job, const char *text, size_t len, const char *name, const char *base,
                  hd_error *err)
 {
     reader in = {.job = job, .name = name, .base = base, .err = err};

@@ -7,9 +7,9 @@
 /* Reads a YAML or JSON job file into a new job; "-" is standard input. */
 int hd_job_load(hd_job *job, const char *path, hd_error *err);
 
-/* The same for text in memory, which ends with a NUL and is changed. Relative paths start from
+/* The same for text in memory, which ends with a NUL. Relative paths start from
  * `base`, or with NULL from the current directory. */
-int hd_job_parse(hd_job *job, char *text, size_t len, const char *name, const char *base,
+int hd_job_parse(hd_job *job, const char *text, size_t len, const char *name, const char *base,
                  hd_error *err);
 
 #endif

@@ -82,7 +82,8 @@ class Howdah:
         return subprocess.CompletedProcess(args, process.returncode, stdout, stderr)
 
     def json(self, *args, **options):
-        return json.loads(self(*args, "--json", **options).stdout)
+        at = 1 if args[0] == "run" else len(args)  # what follows a program is the program's
+        return json.loads(self(*args[:at], "--json", *args[at:], **options).stdout)
 
     def show(self, run="last"):
         return self.json("show", run)

@@ -1,0 +1,11 @@
+# shellcheck shell=bash
+# ./dev demo: XGBoost on four workers. Arguments are passed to `howdah run`.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source scripts/setup.sh
+
+build howdah
+need_packages libgomp1
+prefix=$(tools xgboost)
+build/howdah run -f examples/xgboost_digits.yaml --python "$prefix/bin/python" "$@"
+say "next, try: build/howdah show"

@@ -1,0 +1,271 @@
+#include "gang/gang.h"
+
+#include "jobs.h"
+
+typedef struct {
+    hd_job *job;
+    hd_gang *gang;
+    int64_t now_ms;
+    int done[HD_DO_FINISH + 1]; /* how often each action was asked for */
+} rig;
+
+static void feed(rig *r, hd_event event)
+{
+    event.now_ms = r->now_ms;
+    event.attempt += hd_gang_attempt(r->gang); /* given relative to the current one */
+    if (event.slot >= 0 && !event.grant)
+        event.grant = hd_gang_grant(r->gang, event.slot);
+    hd_actions actions = hd_gang_step(r->gang, &event);
+    for (size_t i = 0; i < actions.count; i++)
+        r->done[actions.items[i].verb]++;
+}
+
+static void from_all(rig *r, hd_event_type type)
+{
+    for (int i = 0; i < r->job->slot_count; i++)
+        feed(r, (hd_event){type, .slot = i});
+}
+
+static void pass(rig *r, int64_t ms)
+{
+    int64_t until_ms = r->now_ms + ms;
+    while (hd_gang_wake_ms(r->gang) <= until_ms) {
+        r->now_ms = hd_gang_wake_ms(r->gang);
+        feed(r, (hd_event){HD_ON_TICK, .slot = -1});
+    }
+    r->now_ms = until_ms;
+}
+
+static void gather(rig *r)
+{
+    from_all(r, HD_ON_JOINED);
+    from_all(r, HD_ON_READY);
+}
+
+static rig begin(const char *text, hd_gang_engine engine)
+{
+    rig r = {job_from(text)};
+    r.gang = hd_gang_new(r.job, engine);
+    feed(&r, (hd_event){HD_ON_BEGIN, .slot = -1});
+    return r;
+}
+
+static rig running(const char *text)
+{
+    rig r = begin(text, (hd_gang_engine){true, true});
+    gather(&r);
+    return r;
+}
+
+static void hd_drop_rig(rig *r)
+{
+    hd_gang_free(r->gang);
+    hd_job_free(r->job);
+}
+
+static void report(rig *r, int slot, hd_fault fault)
+{
+    fault.slot = slot;
+    fault.host_us = fault.host_us ?: r->now_ms * 1000;
+    feed(r, (hd_event){HD_ON_FAULT, .slot = slot, .fault = fault});
+}
+
+static void exit_with(rig *r, int slot, int status)
+{
+    if (status)
+        report(r, slot, (hd_fault){HD_FAULT_EXIT, .status = status});
+    feed(r, (hd_event){HD_ON_EXITED, .slot = slot, .clean = !status});
+}
+
+static void lose(rig *r, int slot, hd_fault_kind kind)
+{
+    feed(r, (hd_event){HD_ON_LOST, .slot = slot, .fault = {kind, .host = -1}});
+}
+
+static hd_fault cause(rig *r)
+{
+    from_all(r, HD_ON_DRAINED);
+    assert_true(hd_gang_verdict(r->gang).count > 0);
+    return hd_gang_verdict(r->gang).causes[0];
+}
+
+TEST(nothing_starts_until_every_slot_is_ready)
+{
+    HD_AUTO(rig)
+    rig r = begin("{command: x, instances: 2, start-timeout: 60}", (hd_gang_engine){0});
+    from_all(&r, HD_ON_JOINED);
+    feed(&r, (hd_event){HD_ON_READY, .slot = 0});
+    pass(&r, 59999);
+    assert_int_equal(hd_gang_order(r.gang, 0), HD_ORDER_PREPARE);
+    pass(&r, 1);
+    assert_int_equal(cause(&r).kind, HD_FAULT_START_TIMEOUT);
+    assert_true(hd_gang_is_ready(r.gang, 0) && !hd_gang_is_ready(r.gang, 1));
+    assert_int_equal(r.done[HD_DO_START_ATTEMPT], 0);
+    assert_int_equal(r.done[HD_DO_RELEASE], 2);
+}
+
+TEST(stale_exit_is_ignored)
+{
+    HD_AUTO(rig) rig r = running("{command: x}");
+    feed(&r, (hd_event){HD_ON_EXITED, .slot = 0, .attempt = -1, .clean = true});
+    feed(&r, (hd_event){HD_ON_EXITED, .slot = 0, .grant = 7, .clean = true});
+    assert_int_equal(hd_gang_phase(r.gang), HD_RUNNING);
+}
+
+TEST(stopping_escalates_and_gives_up_on_a_silent_slot)
+{
+    HD_AUTO(rig) rig r = running("{command: x, instances: 2, grace: 3}");
+    exit_with(&r, 0, 3);
+    feed(&r, (hd_event){HD_ON_DRAINED, .slot = 0});
+    pass(&r, 2999);
+    assert_int_equal(hd_gang_order(r.gang, 1), HD_ORDER_STOP);
+    pass(&r, 1);
+    assert_int_equal(hd_gang_order(r.gang, 1), HD_ORDER_KILL);
+    assert_int_equal(r.done[HD_DO_RELEASE], 0);
+    pass(&r, HD_KILL_MS);
+    assert_int_equal(hd_gang_phase(r.gang), HD_DONE);
+    assert_int_equal(cause(&r).status, 3);
+}
+
+TEST(a_raise_is_blamed_though_its_peer_exits_first)
+{
+    HD_AUTO(rig) rig r = running("{command: x, instances: 2}");
+    pass(&r, 1000);
+    report(&r, 1, (hd_fault){HD_FAULT_EXCEPTION, .status = 1, .suspect = true});
+    assert_int_equal(hd_gang_phase(r.gang), HD_RUNNING);
+    pass(&r, 5);
+    exit_with(&r, 0, 2);
+    assert_int_equal(cause(&r).slot, 1);
+}
+
+TEST(a_cleared_raise_is_not_blamed)
+{
+    HD_AUTO(rig) rig r = running("{command: x, instances: 2}");
+    report(&r, 1, (hd_fault){HD_FAULT_EXCEPTION, .status = 1, .suspect = true});
+    feed(&r, (hd_event){HD_ON_CLEARED, .slot = 1});
+    pass(&r, 5);
+    exit_with(&r, 0, 2);
+    assert_int_equal(cause(&r).slot, 0);
+}
+
+TEST(an_echo_waits_for_the_true_cause_but_not_for_ever)
+{
+    for (int comes = 0; comes < 2; comes++) {
+        HD_AUTO(rig) rig r = running("{command: x, instances: 2}");
+        report(&r, 0, (hd_fault){HD_FAULT_EXIT, .status = 1, .echo = true});
+        pass(&r, HD_SETTLE_MS - 1);
+        assert_int_equal(hd_gang_order(r.gang, 1), HD_ORDER_START);
+        if (comes)
+            exit_with(&r, 1, 9);
+        pass(&r, 1);
+        assert_int_equal(cause(&r).slot, comes);
+    }
+}
+
+TEST(faults_on_two_hosts_are_ordered_only_if_far_apart)
+{
+    for (int gap_ms = HD_UNORDERED_MS; gap_ms <= HD_UNORDERED_MS + 1; gap_ms++) {
+        HD_AUTO(rig) rig r = running("{command: x, instances: 2}");
+        report(&r, 0, (hd_fault){HD_FAULT_EXIT, .status = 1, .host = 0, .host_us = 9000000});
+        pass(&r, gap_ms);
+        report(&r, 1, (hd_fault){HD_FAULT_SIGNAL, .status = 137, .host = 1, .host_us = 1});
+        bool together = gap_ms == HD_UNORDERED_MS;
+        assert_int_equal(cause(&r).slot, together ? 1 : 0);
+        assert_int_equal(hd_gang_verdict(r.gang).count, together ? 2 : 1);
+    }
+}
+
+TEST(a_sidecar_lingers_and_a_service_does_not)
+{
+    HD_AUTO(rig)
+    rig r = running("{command: x, roles: {worker: {}, ps: {}, evaluator: {linger: 7}}}");
+    exit_with(&r, 0, 0);
+    assert_int_equal(hd_gang_order(r.gang, 1), HD_ORDER_STOP);
+    pass(&r, 6999);
+    assert_int_equal(hd_gang_order(r.gang, 2), HD_ORDER_START);
+    pass(&r, 1);
+    assert_int_equal(hd_gang_order(r.gang, 2), HD_ORDER_STOP);
+    from_all(&r, HD_ON_DRAINED);
+    assert_int_equal(hd_gang_verdict(r.gang).count, 0);
+    assert_int_equal(r.done[HD_DO_FINISH], 1);
+}
+
+TEST(restarts_are_warm_and_back_off_only_after_quick_failures)
+{
+    HD_AUTO(rig) rig r = running("{command: x, restarts: 20}");
+    static const int delays_ms[] = {0, 500, 1000, 2000, 4000, 8000, 16000, 30000, 30000, 0, 500};
+    for (size_t i = 0; i < HD_COUNT(delays_ms); i++) {
+        pass(&r, i == 9 ? HD_QUICK_FAILURE_MS : 10);
+        exit_with(&r, 0, 1);
+        from_all(&r, HD_ON_DRAINED);
+        assert_int_equal(hd_gang_verdict(r.gang).delay_ms, delays_ms[i]);
+        pass(&r, delays_ms[i]);
+        from_all(&r, HD_ON_READY);
+    }
+    assert_int_equal(hd_gang_attempt(r.gang), HD_COUNT(delays_ms));
+    assert_int_equal(r.done[HD_DO_REQUEST], 1);
+}
+
+TEST(a_lost_slot_is_replaced_alone_where_the_engine_can)
+{
+    for (int can = 0; can < 2; can++) {
+        HD_AUTO(rig) rig r = begin("{command: x, instances: 3}", (hd_gang_engine){can});
+        gather(&r);
+        lose(&r, 1, HD_FAULT_PREEMPTED); /* which needs no --restarts */
+        assert_int_equal(cause(&r).slot, 1);
+        pass(&r, 0);
+        assert_int_equal(hd_gang_attempt(r.gang), 1);
+        assert_int_equal(r.done[HD_DO_REQUEST], 3 + (can ? 1 : 3));
+    }
+}
+
+TEST(an_engines_own_retry_counts_as_an_attempt)
+{
+    for (int outlives = 0; outlives < 2; outlives++) {
+        HD_AUTO(rig) rig r = begin("{command: x, restarts: 1}", (hd_gang_engine){true, outlives});
+        gather(&r);
+        feed(&r, (hd_event){HD_ON_BEGIN, .slot = -1});
+        pass(&r, 0);
+        assert_int_equal(hd_gang_attempt(r.gang), outlives ? 0 : 1);
+    }
+}
+
+TEST(slots_are_kept_until_outputs_are_saved)
+{
+    HD_AUTO(rig) rig r = running("{command: x, output: model}");
+    feed(&r, (hd_event){HD_ON_STOP, .slot = -1});
+    assert_int_equal(cause(&r).kind, HD_FAULT_STOPPED);
+    assert_int_equal(hd_gang_order(r.gang, 0), HD_ORDER_SAVE);
+    assert_int_equal(r.done[HD_DO_RELEASE], 0);
+    from_all(&r, HD_ON_SAVED);
+    assert_int_equal(r.done[HD_DO_RELEASE], 1);
+}
+
+TEST(the_largest_gang_takes_a_fixed_number_of_actions_for_each_task)
+{
+    HD_AUTO(rig) rig r = running("{command: x, instances: 20000}");
+    for (int i = 0; i < r.job->slot_count; i++)
+        exit_with(&r, i, 1);
+    assert_int_equal(cause(&r).slot, 0);
+    assert_int_equal(r.done[HD_DO_ORDER], 3 * HD_MOST_TASKS);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(nothing_starts_until_every_slot_is_ready),
+        cmocka_unit_test(stale_exit_is_ignored),
+        cmocka_unit_test(stopping_escalates_and_gives_up_on_a_silent_slot),
+        cmocka_unit_test(a_raise_is_blamed_though_its_peer_exits_first),
+        cmocka_unit_test(a_cleared_raise_is_not_blamed),
+        cmocka_unit_test(an_echo_waits_for_the_true_cause_but_not_for_ever),
+        cmocka_unit_test(faults_on_two_hosts_are_ordered_only_if_far_apart),
+        cmocka_unit_test(a_sidecar_lingers_and_a_service_does_not),
+        cmocka_unit_test(restarts_are_warm_and_back_off_only_after_quick_failures),
+        cmocka_unit_test(a_lost_slot_is_replaced_alone_where_the_engine_can),
+        cmocka_unit_test(an_engines_own_retry_counts_as_an_attempt),
+        cmocka_unit_test(slots_are_kept_until_outputs_are_saved),
+        cmocka_unit_test(the_largest_gang_takes_a_fixed_number_of_actions_for_each_task),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

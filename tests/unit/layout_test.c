@@ -1,0 +1,60 @@
+#include "coordinator/layout.h"
+
+#include "jobs.h"
+
+static void apply(hd_layout *layout, json_t *event)
+{
+    hd_layout_apply(layout, event);
+    json_decref(event);
+}
+
+static hd_layout *place(const hd_job *job, const char *const *addresses)
+{
+    hd_layout *layout = hd_layout_new(job);
+    for (int i = job->slot_count; i-- > 0;) {
+        apply(layout, json_pack("{ss si ss ss}", "event", "joined", "slot", i, "host", addresses[i],
+                                "address", addresses[i]));
+        apply(layout, json_pack("{ss si si}", "event", "ready", "slot", i, "port", 100 + i));
+    }
+    apply(layout, json_pack("{ss}", "event", "attempt_started"));
+    return layout;
+}
+
+TEST(ranks_on_one_host_are_contiguous_and_the_chief_is_first)
+{
+    HD_AUTO(job)
+    hd_job *job = job_from("{command: x, roles: {worker: {instances: 4, procs: 2}, chief: {}}}");
+    hd_layout *layout = place(job, (const char *[]){"b", "a", "b", "a", "b"});
+    static const int ranks[] = {0, 5, 1, 7, 3}, role_ranks[] = {0, 4, 0, 6, 2};
+    for (int i = 0; i < job->slot_count; i++) {
+        HD_AUTO(json) json_t *order = json_object();
+        hd_layout_describe(layout, i, order);
+        assert_int_equal(hd_json_int(order, "rank", -1), ranks[i]);
+        assert_int_equal(hd_json_int(order, "role_rank", -1), role_ranks[i]);
+        assert_int_equal(hd_json_int(order, "world_size", -1), 9);
+        assert_int_equal(hd_json_int(order, "first_port", -1), 100);
+    }
+    hd_layout_free(layout);
+}
+
+TEST(the_cluster_has_services_but_no_sidecars)
+{
+    HD_AUTO(job) hd_job *job = job_from("{command: x, roles: {ps: {}, evaluator: {}, worker: {}}}");
+    hd_layout *layout = place(job, (const char *[]){"::1", "127.0.0.2", "127.0.0.3"});
+    HD_AUTO(json) json_t *order = json_object();
+    hd_layout_describe(layout, 2, order);
+    assert_string_equal(hd_json_text(order, "cluster", ""),
+                        "{\"ps\":[\"[::1]:100\"],\"worker\":[\"127.0.0.3:102\"]}");
+    assert_string_equal(hd_json_text(order, "first_address", ""), "127.0.0.3");
+    assert_int_equal(hd_layout_world_size(layout), 1);
+    hd_layout_free(layout);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(ranks_on_one_host_are_contiguous_and_the_chief_is_first),
+        cmocka_unit_test(the_cluster_has_services_but_no_sidecars),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
