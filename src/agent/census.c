@@ -21,11 +21,11 @@ static hd_child *find_child(const hd_node *node, matcher *matches, const void *k
     return NULL;
 }
 
-/* An orphan is known by its session or, if it called setsid, by what it inherited. */
+/* An orphan is known by its group or, if it left that, by what it inherited. */
 static hd_child *owner_of(const hd_node *node, pid_t top)
 {
-    pid_t session = getsid(top);
-    hd_child *child = find_child(node, has_pid, &session);
+    pid_t group = getpgid(top);
+    hd_child *child = find_child(node, has_pid, &group);
     HD_AUTO(text) char *name = child ? NULL : hd_proc_read_variable(top, "HOWDAH_PROCESS");
     return name ? find_child(node, has_name, name) : child;
 }

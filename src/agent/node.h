@@ -28,7 +28,7 @@ typedef struct hd_child {
     hd_agent *agent;
     int proc;
     hd_name name;
-    pid_t pid; /* also its session and group, so it is kept after the exit */
+    pid_t pid; /* also its group, so it is kept after the exit */
     bool running;
     hd_output *output[2];
     hd_reports *reports;

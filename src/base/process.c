@@ -79,7 +79,13 @@ pid_t hd_process_fork_role(const char *role, const char *run_id, int keep, hd_er
         sigprocmask(SIG_SETMASK, &before, NULL);
         return pid > 0 ? pid : hd_fail(err, cause, "check `ulimit -u`", "starting %s", role);
     }
-    setsid();
+    /* One session for the whole run: the scheduler shares the machine out between sessions. */
+    static bool has_session;
+    if (has_session)
+        setpgid(0, 0);
+    else
+        setsid();
+    has_session = true;
     hd_process_adopt_orphans();
     /* A closed socket or a file at its size limit is an error to handle, not a death. */
     signal(SIGPIPE, SIG_IGN);
@@ -163,7 +169,7 @@ __attribute__((no_sanitize("address"))) static int become_program(void *argument
     static const int reset[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXFSZ};
     for (size_t i = 0; i < HD_COUNT(reset); i++)
         signal(reset[i], SIG_DFL);
-    setsid();
+    setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     /* A high limit breaks programs that use select or close every descriptor in turn. */
     if (original_file_limit.rlim_max)

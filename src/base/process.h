@@ -12,8 +12,8 @@
 /* Lets forked roles show under their own titles. Call it first in main. */
 void hd_process_keep_arguments(int argc, char **argv);
 
-/* Forks one of Howdah's background roles. The child has a session of its own, so no signal for
- * the caller's terminal or group reaches it; adopts its orphaned descendants; has /dev/null for
+/* Forks one of Howdah's background roles. The child leaves the caller's terminal and group, so
+ * no signal for those reaches it; adopts its orphaned descendants; has /dev/null for
  * its standard streams and no other descriptor than `keep` (or -1); and has the signals of
  * hd_process_signal_fd blocked. It must leave by hd_process_exit. */
 pid_t hd_process_fork_role(const char *role, const char *run_id, int keep, hd_error *err);
@@ -39,7 +39,7 @@ typedef struct {
     int stdout_fd, stderr_fd;
 } hd_spawn;
 
-/* Starts a user's program in a session of its own, with default signals and the caller's
+/* Starts a user's program in a group of its own, with default signals and the caller's
  * original file limit. The kernel kills it if we die. -1 with errno if it could not start. */
 pid_t hd_process_spawn(const hd_spawn *spawn);
 
