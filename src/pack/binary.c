@@ -1,0 +1,181 @@
+#include "pack/binary.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/units.h"
+
+enum { MOST_SEGMENTS = 64, MOST_DYNAMIC = 512, MOST_VERSIONS = 1024, LARGEST_PAGE = 64 * 1024 };
+
+typedef struct {
+    int fd;
+    Elf64_Ehdr head;
+    Elf64_Phdr segments[MOST_SEGMENTS];
+    Elf64_Dyn dynamic[MOST_DYNAMIC];
+    size_t dynamic_count;
+    uint64_t dynamic_offset, strings_offset;
+} image;
+
+static void hd_drop_image(image *file)
+{
+    hd_drop_fd(&file->fd);
+}
+
+static bool read_at(const image *file, void *into, size_t len, uint64_t offset)
+{
+    return pread(file->fd, into, len, (off_t)offset) == (ssize_t)len;
+}
+
+static Elf64_Phdr *find_segment(image *file, Elf64_Word type)
+{
+    for (size_t i = 0; i < file->head.e_phnum; i++)
+        if (file->segments[i].p_type == type)
+            return &file->segments[i];
+    return NULL;
+}
+
+static Elf64_Dyn *find_entry(image *file, Elf64_Sxword tag)
+{
+    for (size_t i = 0; i < file->dynamic_count; i++) {
+        if (file->dynamic[i].d_tag == tag)
+            return &file->dynamic[i];
+        if (file->dynamic[i].d_tag == DT_NULL)
+            break;
+    }
+    return NULL;
+}
+
+/* Where in the file the address that an entry holds is; 0 if nowhere. */
+static uint64_t offset_of(image *file, Elf64_Sxword tag)
+{
+    const Elf64_Dyn *entry = find_entry(file, tag);
+    for (size_t i = 0; entry && i < file->head.e_phnum; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        if (segment->p_type == PT_LOAD && entry->d_un.d_ptr - segment->p_vaddr < segment->p_filesz)
+            return segment->p_offset + entry->d_un.d_ptr - segment->p_vaddr;
+    }
+    return 0;
+}
+
+static bool open_image(image *file, const char *path)
+{
+    const Elf64_Ehdr *head = &file->head;
+    file->fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (!read_at(file, &file->head, sizeof *head, 0) ||
+        memcmp(head->e_ident, ELFMAG, SELFMAG) != 0 || head->e_ident[EI_CLASS] != ELFCLASS64 ||
+        head->e_ident[EI_DATA] != ELFDATA2LSB || head->e_phnum > MOST_SEGMENTS ||
+        !read_at(file, file->segments, head->e_phnum * sizeof(Elf64_Phdr), head->e_phoff))
+        return false;
+    const Elf64_Phdr *dynamic = find_segment(file, PT_DYNAMIC);
+    if (!dynamic)
+        return false;
+    file->dynamic_offset = dynamic->p_offset;
+    file->dynamic_count = HD_MIN(dynamic->p_filesz / sizeof(Elf64_Dyn), MOST_DYNAMIC);
+    return read_at(file, file->dynamic, file->dynamic_count * sizeof(Elf64_Dyn),
+                   file->dynamic_offset) &&
+           (file->strings_offset = offset_of(file, DT_STRTAB)) != 0;
+}
+
+static char *read_string(const image *file, uint64_t index)
+{
+    char text[256] = {0};
+    return hd_copy(pread(file->fd, text, sizeof text - 1, (off_t)(file->strings_offset + index)) > 0
+                       ? text
+                       : "");
+}
+
+static int newest_glibc(image *file)
+{
+    int newest = 0, steps = 0;
+    Elf64_Verneed library;
+    for (uint64_t at = offset_of(file, DT_VERNEED);
+         at && steps++ < MOST_VERSIONS && read_at(file, &library, sizeof library, at);
+         at = library.vn_next ? at + library.vn_next : 0) {
+        Elf64_Vernaux version;
+        for (uint64_t next = at + library.vn_aux;
+             next && steps++ < MOST_VERSIONS && read_at(file, &version, sizeof version, next);
+             next = version.vna_next ? next + version.vna_next : 0) {
+            HD_AUTO(text) char *name = read_string(file, version.vna_name);
+            if (hd_starts_with(name, "GLIBC_2.") && !(version.vna_flags & VER_FLG_WEAK))
+                newest = HD_MAX(newest, (int)strtol(name + strlen("GLIBC_2."), NULL, 10));
+        }
+    }
+    return newest;
+}
+
+bool hd_elf_read(const char *path, hd_elf *elf)
+{
+    HD_AUTO(image) image file = {.fd = -1};
+    if (!open_image(&file, path))
+        return false;
+    elf->machine = file.head.e_machine;
+    elf->glibc_minor = newest_glibc(&file);
+    for (size_t i = 0; i < file.dynamic_count && file.dynamic[i].d_tag != DT_NULL; i++) {
+        if (file.dynamic[i].d_tag == DT_NEEDED)
+            hd_strings_take(&elf->needed, read_string(&file, file.dynamic[i].d_un.d_val));
+        if (file.dynamic[i].d_tag == DT_RUNPATH)
+            elf->runpath_offset = file.dynamic_offset + i * sizeof(Elf64_Dyn);
+    }
+    return true;
+}
+
+void hd_elf_heed_rpath(hd_item *library, const hd_elf *elf)
+{
+    if (elf->runpath_offset)
+        hd_item_patch(library, elf->runpath_offset, &(Elf64_Sxword){DT_RPATH},
+                      sizeof(Elf64_Sxword));
+}
+
+/* An entry that can become the DT_RPATH: an old path, a spare, or one that only debuggers use. */
+static Elf64_Dyn *entry_for_rpath(image *file)
+{
+    Elf64_Dyn *entry;
+    if ((entry = find_entry(file, DT_RUNPATH)) || (entry = find_entry(file, DT_RPATH)))
+        return entry;
+    entry = find_entry(file, DT_NULL);
+    if (entry && entry + 1 < file->dynamic + file->dynamic_count && entry[1].d_tag == DT_NULL)
+        return entry;
+    return find_entry(file, DT_DEBUG);
+}
+
+/* The table of segments cannot grow, so a note, which nothing needs at run time, gives up its
+ * place. Loadable segments must stay in order, so the new one goes last. */
+static uint64_t add_segment(image *file, Elf64_Phdr *note, uint64_t offset, uint64_t size)
+{
+    uint64_t address = 0;
+    for (size_t i = 0; i < file->head.e_phnum; i++)
+        if (file->segments[i].p_type == PT_LOAD)
+            address = HD_MAX(address, file->segments[i].p_vaddr + file->segments[i].p_memsz);
+    address = (address / LARGEST_PAGE + 1) * LARGEST_PAGE + offset % LARGEST_PAGE;
+    Elf64_Phdr *last = &file->segments[file->head.e_phnum - 1];
+    memmove(note, note + 1, (last - note) * sizeof *note);
+    *last = (Elf64_Phdr){PT_LOAD, PF_R, offset, address, address, size, size, 4096};
+    return address;
+}
+
+/* The table of strings has no room either, so a longer copy goes after the end of the file. */
+int hd_elf_set_rpath(hd_item *program, const char *rpath, hd_error *err)
+{
+    HD_AUTO(image) image file = {.fd = -1};
+    Elf64_Phdr *note;
+    Elf64_Dyn *size, *slot;
+    if (!open_image(&file, program->source) || !(note = find_segment(&file, PT_NOTE)) ||
+        !(size = find_entry(&file, DT_STRSZ)) || size->d_un.d_val > 16 * HD_MIB ||
+        !(slot = entry_for_rpath(&file)))
+        return hd_refuse(err, "make the venv with a 64-bit CPython, or use a conda environment",
+                         "%s is not a program that can be moved", program->source);
+    size_t old_size = size->d_un.d_val, new_size = old_size + strlen(rpath) + 1;
+    HD_AUTO(text) char *strings = hd_alloc(new_size, 1);
+    if (!read_at(&file, strings, old_size, file.strings_offset))
+        return hd_fail(err, 0, NULL, "%s is cut short", program->source);
+    stpcpy(strings + old_size, rpath);
+    *slot = (Elf64_Dyn){DT_RPATH, {old_size}};
+    size->d_un.d_val = new_size;
+    find_entry(&file, DT_STRTAB)->d_un.d_ptr = add_segment(&file, note, program->size, new_size);
+    hd_item_patch(program, program->size, strings, new_size);
+    hd_item_patch(program, file.head.e_phoff, file.segments, file.head.e_phnum * sizeof *note);
+    hd_item_patch(program, file.dynamic_offset, file.dynamic, file.dynamic_count * sizeof *slot);
+    return 0;
+}

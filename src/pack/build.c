@@ -1,0 +1,144 @@
+#include "pack/build.h"
+
+#include "base/file.h"
+#include "pack/path.h"
+#include "pack/spec.h"
+#include "pack/tool.h"
+#include "pack/unpack.h"
+
+void hd_drop_build(hd_build *build)
+{
+    hd_replace(&build->dir, NULL);
+    hd_drop_fd(&build->lock);
+}
+
+/* Returns 1 if the build is yet to be made. A resolver writes the path into what it installs, so
+ * it works in place, and a file beside the directory says that it finished. */
+static int begin(const hd_packer *packer, hd_hasher *key, hd_build *build, hd_error *err)
+{
+    hd_digest name = hd_hasher_finish(key);
+    build->dir = hd_cache_path(packer->cache, "builds", name.hex, "");
+    if ((build->lock = hd_cache_lock(packer->cache, "builds", name.hex, err)) < 0)
+        return -1;
+    HD_AUTO(text) char *done = hd_format("%s.done", build->dir);
+    HD_AUTO(text) char *python = hd_path_join(build->dir, "bin/python");
+    if (!packer->force && hd_is_file(done) && hd_is_file(python))
+        return 0;
+    return hd_tree_remove(done, err) < 0 || hd_tree_remove(build->dir, err) < 0 ? -1 : 1;
+}
+
+static int end(const hd_build *build, int result, hd_error *err)
+{
+    HD_AUTO(text) char *done = hd_format("%s.done", build->dir);
+    if (result == 0)
+        return hd_file_replace(done, "", 0, 0600, err);
+    hd_error ignored;
+    hd_tree_remove(build->dir, &ignored);
+    return err->hint[0] ? -1 : hd_hint(err, "its own message, above, says why");
+}
+
+static bool has_uv(void)
+{
+    return hd_tool_choose((const char *[]){"uv", NULL});
+}
+
+static int install(const hd_build *build, const char *const *what, const char *workdir,
+                   hd_error *err)
+{
+    HD_AUTO(text) char *python = hd_path_join(build->dir, "bin/python");
+    const char *by_uv[] = {"uv", "pip", "install", "--compile-bytecode", "--python", python, NULL};
+    const char *by_pip[] = {python,
+                            "-I",
+                            "-m",
+                            "pip",
+                            "install",
+                            "--disable-pip-version-check",
+                            "--no-warn-script-location",
+                            NULL};
+    HD_AUTO(strings) hd_strings command = {0};
+    for (const char *const *word = has_uv() ? by_uv : by_pip; *word; word++)
+        hd_strings_add(&command, *word);
+    for (; *what; what++)
+        hd_strings_add(&command, *what);
+    if (hd_tool_run((const char *const *)command.items, workdir, err) == 0)
+        return 0;
+    return hd_refuse(err, NULL, "%s could not install the packages", has_uv() ? "uv" : "pip");
+}
+
+/* The Python that venvs made from the one on PATH would use. */
+static char *base_python(hd_error *err)
+{
+    static const char probe[] = "import os, sys; print(os.path.realpath(sys.executable), end='')";
+    char *path = hd_tool_ask((const char *[]){"python3", "-I", "-S", "-c", probe, NULL}, NULL, err);
+    if (!path)
+        hd_hint(err, "put the python3 that the requirements are for on PATH");
+    return path;
+}
+
+int hd_build_requirements(const hd_packer *packer, const char *file, hd_build *build, hd_error *err)
+{
+    HD_AUTO(hasher) hd_hasher *key = hd_hasher_new(err);
+    HD_AUTO(text) char *python = key ? base_python(err) : NULL;
+    if (!python || hd_spec_hash_file(key, file, &packer->own_dirs, err) < 0)
+        return -1;
+    hd_hasher_add_text(key, python);
+    int result = begin(packer, key, build, err);
+    if (result <= 0)
+        return result;
+    hd_say("installing %s for %s", file, python);
+    HD_AUTO(text) char *workdir = hd_path_parent(file);
+    const char *by_uv[] = {"uv",       "venv", "-q",       "--no-project",
+                           "--python", python, build->dir, NULL};
+    const char *by_venv[] = {python, "-I", "-m", "venv", build->dir, NULL};
+    result = hd_tool_run(has_uv() ? by_uv : by_venv, workdir, err);
+    if (result == 0)
+        result = install(build, (const char *[]){"-r", file, NULL}, workdir, err);
+    return end(build, result, err);
+}
+
+int hd_build_conda(const hd_packer *packer, const char *file, hd_build *build, hd_error *err)
+{
+    HD_AUTO(hasher) hd_hasher *key = hd_hasher_new(err);
+    if (!key || hd_spec_hash_file(key, file, &packer->own_dirs, err) < 0)
+        return -1;
+    int result = begin(packer, key, build, err);
+    if (result <= 0)
+        return result;
+    const char *tool = hd_tool_choose((const char *[]){"micromamba", "mamba", "conda", NULL});
+    if (!tool)
+        return hd_refuse(err, "install micromamba, or give an environment that is already made",
+                         "it needs micromamba, mamba or conda, and none is on PATH");
+    hd_say("installing %s", file);
+    HD_AUTO(text)
+    char *workdir = hd_path_parent(file), *python = hd_path_join(build->dir, "bin/python");
+    result = hd_tool_run(
+        (const char *[]){tool, "env", "create", "-y", "-p", build->dir, "-f", file, NULL}, workdir,
+        err);
+    if (result < 0)
+        hd_refuse(err, NULL, "%s could not install the packages", tool);
+    else if (!hd_is_file(python))
+        result = hd_refuse(err, "add python to its dependencies", "it installs no Python");
+    return end(build, result, err);
+}
+
+int hd_build_additions(const hd_packer *packer, const char *digest, const hd_strings *requirements,
+                       hd_build *build, hd_error *err)
+{
+    HD_AUTO(hasher) hd_hasher *key = hd_hasher_new(err);
+    if (!key)
+        return -1;
+    hd_hasher_add_text(key, digest);
+    HD_AUTO(strings) hd_strings what = {0};
+    hd_strings_add(&what, "--");
+    hd_strings_extend(&what, requirements);
+    for (size_t i = 0; i < requirements->count; i++)
+        if (hd_spec_hash_line(key, requirements->items[i], &packer->own_dirs, err) < 0)
+            return -1;
+    int result = begin(packer, key, build, err);
+    if (result <= 0)
+        return result;
+    result = hd_unpack_copy(packer->cache, packer->store, digest, build->dir, err);
+    if (result == 0)
+        result = install(build, (const char *const *)what.items, NULL, err);
+    return end(build, result, err);
+}

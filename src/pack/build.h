@@ -1,0 +1,24 @@
+#ifndef HD_PACK_BUILD_H
+#define HD_PACK_BUILD_H
+#include "pack/packer.h"
+
+/* An environment that a resolver made in the cache, where it stays for the next pack of the same
+ * spec. Nobody else changes it until it is dropped. */
+typedef struct {
+    char *dir;
+    int lock;
+} hd_build;
+
+#define HD_NO_BUILD ((hd_build){.lock = -1})
+void hd_drop_build(hd_build *build);
+
+/* By uv, or else pip, for the python3 on PATH. The file's path is absolute. */
+int hd_build_requirements(const hd_packer *packer, const char *file, hd_build *build,
+                          hd_error *err);
+/* By micromamba, or else mamba or conda. */
+int hd_build_conda(const hd_packer *packer, const char *file, hd_build *build, hd_error *err);
+/* A packed environment, with more packages installed by uv or pip. */
+int hd_build_additions(const hd_packer *packer, const char *digest, const hd_strings *requirements,
+                       hd_build *build, hd_error *err);
+
+#endif

@@ -1,0 +1,18 @@
+#ifndef HD_PACK_ENVIRONMENT_H
+#define HD_PACK_ENVIRONMENT_H
+#include "pack/publish.h"
+
+/* A source's make_plan for a venv or a conda environment. */
+int hd_environment_plan(const hd_source *source, const hd_packer *packer, hd_plan *plan,
+                        json_t *manifest, hd_error *err);
+
+/* The directory of the active venv or conda environment, or NULL. The caller frees. */
+char *hd_environment_active(void);
+
+/* The same, but none is an error. */
+char *hd_environment_current(hd_error *err);
+
+/* The environment in whose bin/ the program is, or NULL. The caller frees. */
+char *hd_environment_of_program(const char *path);
+
+#endif

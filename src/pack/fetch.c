@@ -1,0 +1,78 @@
+#include "pack/fetch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "base/file.h"
+#include "fs/fs.h"
+#include "pack/extract.h"
+#include "pack/manifest.h"
+#include "pack/seal.h"
+#include "pack/target.h"
+
+#define REPAIR_HINT "pack its source again with --force, which replaces every layer"
+
+static int open_layer(const hd_cache *cache, const char *url, hd_error *err)
+{
+    if (hd_fs_local_path(url)) {
+        int fd = open(hd_fs_local_path(url), O_RDONLY | O_CLOEXEC);
+        return fd < 0 ? hd_fail(err, errno, NULL, "opening %s", url) : fd;
+    }
+    int fd = hd_cache_scratch_file(cache, err);
+    if (fd >= 0 &&
+        (hd_fs_read(url, 0, -1, hd_target_append, &fd, err) < 0 || lseek(fd, 0, SEEK_SET) < 0))
+        hd_drop_fd(&fd);
+    return fd;
+}
+
+static int unpack(const hd_cache *cache, const char *store, const json_t *layer, const char *draft,
+                  hd_progress *progress, hd_error *err)
+{
+    const char *digest = hd_json_text(layer, "digest", "");
+    HD_AUTO(text) char *url = hd_layer_url(store, digest);
+    HD_AUTO(fd) int fd = open_layer(cache, url, err);
+    if (fd < 0)
+        return err->cause == ENOENT ? hd_hint(err, "pack its source again") : -1;
+    HD_AUTO(hasher) hd_hasher *hasher = hd_hasher_new(err);
+    hd_extraction how = {draft, .read_only = true, .hasher = hasher, .progress = progress};
+    if (!hasher || hd_limit_get(&how.limit, err) < 0 || hd_tree_remove(draft, err) < 0 ||
+        hd_dir_make(draft, 0755, err) < 0)
+        return -1;
+    how.limit.bytes = hd_json_int(layer, "size", 0);
+    if (hd_extract(fd, &how, err) < 0) {
+        if (err->cause == EFBIG)
+            return hd_fail(err, 0, REPAIR_HINT,
+                           "%s is corrupt: it is larger than its manifest says", url);
+        /* With a cause, the fault is this machine's. */
+        return err->cause ? -1 : hd_fail(err, 0, REPAIR_HINT, "%s is corrupt: %s", url, err->text);
+    }
+    hd_digest actual = hd_hasher_finish(hasher);
+    if (!hd_equal(actual.hex, digest))
+        return hd_fail(err, 0, REPAIR_HINT, "%s is corrupt: its content has another digest", url);
+    return 0;
+}
+
+char *hd_fetch_layer(const hd_cache *cache, const char *store, const json_t *layer,
+                     hd_progress *progress, hd_witness *seal, hd_error *err)
+{
+    const char *digest = hd_json_text(layer, "digest", "");
+    HD_AUTO(text) char *dir = hd_cache_path(cache, "layers", digest, "");
+    HD_AUTO(fd) int lock = hd_cache_lock(cache, "layers", digest, err);
+    if (lock < 0)
+        return NULL;
+    if (hd_seal_holds(dir, seal)) {
+        hd_progress_add(progress, hd_json_int(layer, "size", 0));
+        return HD_TAKE(dir);
+    }
+    HD_AUTO(scratch) char *draft = hd_format("%s.draft", dir);
+    if (unpack(cache, store, layer, draft, progress, err) < 0 ||
+        hd_seal_install(draft, dir, false, err) < 0) {
+        hd_wrap(err, "the layer of %s", hd_json_text(layer, "name", digest));
+        return NULL;
+    }
+    HD_AUTO(text) char *file = hd_format("%s.seal", dir);
+    if (hd_witness_load(seal, file))
+        return HD_TAKE(dir);
+    hd_fail(err, 0, NULL, "%s cannot be read back", file);
+    return NULL;
+}

@@ -1,0 +1,111 @@
+#include "pack/interpreter.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "pack/binary.h"
+#include "pack/path.h"
+#include "pack/tool.h"
+#include "pack/walk.h"
+
+/* Prints a line for each of the answers below, and then the base's own site directories. */
+static const char probe[] = "import os, site, sys\n"
+                            "print('%d.%d.%d' % sys.version_info[:3])\n"
+                            "print(os.path.dirname(os.__file__))\n"
+                            "print(sys.path[-1])\n"
+                            "print(sys.base_prefix)\n"
+                            "print('\\n'.join(site.getsitepackages([sys.base_prefix])))\n";
+enum { VERSION, STDLIB, EXTENSIONS, BASE, SITE_DIRS };
+
+static int ask_python(const char *python, hd_strings *answers, hd_error *err)
+{
+    HD_AUTO(text)
+    char *text =
+        hd_tool_ask((const char *[]){python, "-I", "-S", "-B", "-c", probe, NULL}, NULL, err);
+    char *rest = NULL;
+    for (char *line = text ? strtok_r(text, "\n", &rest) : NULL; line;
+         line = strtok_r(NULL, "\n", &rest))
+        hd_strings_add(answers, line);
+    if (answers->count >= SITE_DIRS)
+        return 0;
+    return hd_refuse(err, "make the venv again with a Python 3 that is installed",
+                     "the venv's Python does not work: %s",
+                     text ? "it printed nothing" : err->text);
+}
+
+static int add_standard_library(hd_plan *plan, char *const *answers, hd_error *err)
+{
+    static const char *const unwanted[] = {"site-packages", "dist-packages", "test",
+                                           "config-*",      "lib-dynload",   NULL};
+    /* Python finds its library by the names of these two directories: lib or lib64, python3.N. */
+    const char *name = hd_path_name(answers[STDLIB]);
+    HD_AUTO(text) char *parent = hd_path_parent(answers[STDLIB]);
+    HD_AUTO(text) char *path = hd_format(HD_BASE_DIR "/%s/%s", hd_path_name(parent), name);
+    if (hd_walk(plan, answers[STDLIB], path, &(hd_leave_out){.bytecode = true, .names = unwanted},
+                err) < 0)
+        return -1;
+    HD_AUTO(text) char *extensions = hd_path_join(path, "lib-dynload");
+    if (hd_is_dir(answers[EXTENSIONS]) &&
+        hd_walk(plan, answers[EXTENSIONS], extensions, &(hd_leave_out){.bytecode = true}, err) < 0)
+        return -1;
+    /* Triton and torch.compile build extensions while they run. */
+    HD_AUTO(text) char *headers = hd_format("%s/include/%s", answers[BASE], name);
+    HD_AUTO(text) char *headers_path = hd_format(HD_BASE_DIR "/include/%s", name);
+    return hd_is_dir(headers) ? hd_walk(plan, headers, headers_path, &(hd_leave_out){0}, err) : 0;
+}
+
+/* With no "home" in pyvenv.cfg, Python finds its library by following the link that started it,
+ * so the venv works wherever it is put. */
+static void point_venv_at_base(hd_plan *plan, const char *version)
+{
+    for (size_t i = 0; i < plan->sorted_count; i++) {
+        hd_item *item = &plan->items[i];
+        item->dropped |= hd_equal(item->path, "pyvenv.cfg") || hd_equal(item->path, "bin/python") ||
+                         hd_equal(item->path, "bin/𝜋thon") ||
+                         (fnmatch("bin/python3*", item->path, 0) == 0 && !strchr(item->path, '-'));
+    }
+    HD_AUTO(text)
+    char *settings = hd_format("include-system-site-packages = false\nversion = %s\n", version);
+    HD_AUTO(text)
+    char *versioned = hd_format("bin/python%.*s", (int)(strrchr(version, '.') - version), version);
+    hd_plan_add_text(plan, "pyvenv.cfg", HD_FILE, settings);
+    hd_plan_add_text(plan, "bin/python", HD_LINK, "../" HD_BASE_PROGRAM);
+    hd_plan_add_text(plan, "bin/python3", HD_LINK, "python");
+    hd_plan_add_text(plan, versioned, HD_LINK, "python");
+}
+
+/* The packages of the base then travel as the source of an editable install does. */
+static int add_system_site(hd_plan *plan, const hd_strings *answers, hd_error *err)
+{
+    HD_AUTO(text) char *file = hd_path_join(plan->prefixes.items[0], "pyvenv.cfg");
+    HD_AUTO(text) char *settings = hd_file_read(file, HD_MIB, NULL, err);
+    if (!settings)
+        return -1;
+    if (!strcasestr(settings, "include-system-site-packages = true"))
+        return 0;
+    hd_strings dirs = {answers->items + SITE_DIRS, answers->count - SITE_DIRS};
+    HD_AUTO(text) char *lines = hd_strings_join(&dirs, "\n");
+    HD_AUTO(text)
+    char *path =
+        hd_format("lib/%s/site-packages/zz-system.pth", hd_path_name(answers->items[STDLIB]));
+    hd_plan_add_text(plan, path, HD_FILE, lines);
+    return 0;
+}
+
+int hd_interpreter_add(hd_plan *plan, hd_error *err)
+{
+    if (hd_plan_find(plan, HD_BASE_PROGRAM))
+        return 0; /* it was unpacked by Howdah */
+    HD_AUTO(text) char *python = hd_path_join(plan->prefixes.items[0], "bin/python");
+    HD_AUTO(strings) hd_strings answers = {0};
+    if (ask_python(python, &answers, err) < 0 ||
+        hd_walk(plan, python, HD_BASE_PROGRAM, &(hd_leave_out){0}, err) < 0 ||
+        hd_elf_set_rpath(&plan->items[plan->count - 1], "$ORIGIN/../lib", err) < 0 ||
+        add_standard_library(plan, answers.items, err) < 0)
+        return -1;
+    point_venv_at_base(plan, answers.items[VERSION]);
+    return add_system_site(plan, &answers, err);
+}

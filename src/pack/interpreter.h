@@ -1,0 +1,14 @@
+#ifndef HD_PACK_INTERPRETER_H
+#define HD_PACK_INTERPRETER_H
+#include "pack/plan.h"
+
+/* Where a packed venv has the Python that it was made from. */
+#define HD_BASE_DIR "howdah-python"
+#define HD_BASE_PROGRAM HD_BASE_DIR "/bin/python"
+#define HD_BASE_LIBRARIES HD_BASE_DIR "/lib"
+
+/* Adds a venv's interpreter and standard library to its plan, which must be sorted, and points
+ * the venv at them. */
+int hd_interpreter_add(hd_plan *plan, hd_error *err);
+
+#endif

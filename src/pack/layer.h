@@ -1,0 +1,34 @@
+#ifndef HD_PACK_LAYER_H
+#define HD_PACK_LAYER_H
+#include "base/digest.h"
+#include "base/progress.h"
+#include "pack/plan.h"
+
+/* The date of every file in a layer: the first second of 2000. */
+#define HD_LAYER_MTIME 946684800
+
+/* A layer's digest covers its entries and not their encoding, so it does not depend on the
+ * version of libarchive or zstd. Each entry adds this, and then its content. */
+void hd_layer_hash_entry(hd_hasher *hasher, hd_item_kind kind, int64_t size, const char *path);
+
+typedef struct {
+    const hd_plan *plan;
+    const hd_item *items;
+    size_t count;
+    bool bytecode;         /* the items' bytecode, instead of themselves */
+    int64_t trusted_ms;    /* see hd_bytecode_read */
+    hd_progress *progress; /* may be NULL */
+} hd_layer_content;
+
+typedef struct {
+    hd_digest digest;
+    int64_t size; /* unpacked */
+} hd_layer;
+
+int hd_layer_measure(const hd_layer_content *content, hd_layer *layer, hd_error *err);
+
+/* Measures while it writes an archive, of the kind that the end of `name` says. */
+int hd_layer_write(const hd_layer_content *content, int fd, const char *name, hd_layer *layer,
+                   hd_error *err);
+
+#endif

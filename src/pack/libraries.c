@@ -1,0 +1,148 @@
+#include "pack/libraries.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "pack/binary.h"
+#include "pack/path.h"
+#include "pack/platform.h"
+#include "pack/tool.h"
+#include "pack/walk.h"
+
+static const char *const of_the_node[] = {
+    /* glibc */
+    "ld-linux*",
+    "ld64.so.*",
+    "libc.so.*",
+    "libm.so.*",
+    "libmvec.so.*",
+    "libdl.so.*",
+    "librt.so.*",
+    "libpthread.so.*",
+    "libutil.so.*",
+    "libresolv.so.*",
+    "libanl.so.*",
+    "libnsl.so.1",
+    "libnss_*",
+    /* GPUs */
+    "libcuda.so*",
+    "libnvidia-*",
+    "libnvcuvid.so*",
+    "libhsa-runtime*",
+    "libdrm*",
+    "libGL.so*",
+    "libEGL.so*",
+    /* InfiniBand and its like */
+    "libibverbs.so*",
+    "libibumad.so*",
+    "librdmacm.so*",
+    "libmlx[45].so*",
+    "libefa.so*",
+};
+
+static bool is_of_the_node(const char *name)
+{
+    for (size_t i = 0; i < HD_COUNT(of_the_node); i++)
+        if (fnmatch(of_the_node[i], name, 0) == 0)
+            return true;
+    return false;
+}
+
+/* A compiler's sysroot holds libraries that are linked against but never loaded. */
+static bool read_if_loadable(const hd_item *item, const char *program, hd_elf *elf)
+{
+    const char *name = hd_path_name(item->path);
+    return item->source && !item->dropped &&
+           (hd_ends_with(name, ".so") || strstr(name, ".so.") || hd_equal(item->path, program)) &&
+           !strstr(item->path, "/sysroot/") && hd_elf_read(item->source, elf);
+}
+
+/* For each library that a package needs, one of its files that needs it. */
+static void choose_samples(const hd_plan *plan, const char *program, hd_strings *samples,
+                           json_t *sources)
+{
+    HD_AUTO(json) json_t *asked = json_object();
+    for (const hd_item *item = plan->items; item < plan->items + plan->count; item++) {
+        HD_AUTO(elf) hd_elf elf = {0};
+        if (!read_if_loadable(item, program, &elf))
+            continue;
+        json_object_set_new_nocheck(sources, item->source, json_true());
+        size_t before = json_object_size(asked);
+        for (size_t i = 0; i < elf.needed.count; i++) {
+            HD_AUTO(text) char *key = hd_format("%s %s", item->group, elf.needed.items[i]);
+            if (!is_of_the_node(elf.needed.items[i]))
+                json_object_set_new_nocheck(asked, key, json_true());
+        }
+        if (json_object_size(asked) > before)
+            hd_strings_add(samples, item->source);
+    }
+}
+
+/* A line of ldd's is "\tNAME => PATH (ADDRESS)". One that is "not found" cannot load here either.
+ */
+static int add_line(hd_plan *plan, char *line, const char *dir, const json_t *sources,
+                    hd_strings *added, hd_error *err)
+{
+    char *arrow = strstr(line, " => /"), *address = strrchr(line, '(');
+    if (*line != '\t' || !arrow || !address || address < arrow)
+        return 0;
+    *arrow = address[-1] = '\0';
+    const char *name = line + 1, *found = arrow + strlen(" => ");
+    HD_AUTO(text) char *real = realpath(found, NULL);
+    HD_AUTO(text) char *path = hd_path_join(dir, name);
+    if (!real || strchr(name, '/') || is_of_the_node(name) || json_object_get(sources, real) ||
+        hd_path_below(real, plan->prefixes.items[0]) || hd_strings_has(added, name) ||
+        hd_plan_find(plan, path))
+        return 0;
+    hd_strings_add(added, name);
+    return hd_walk(plan, found, path, &(hd_leave_out){0}, err);
+}
+
+static void let_all_find(hd_plan *plan, const char *program, const hd_strings *added)
+{
+    for (hd_item *item = plan->items; item < plan->items + plan->count; item++) {
+        HD_AUTO(elf) hd_elf elf = {0};
+        if (item->patches || !read_if_loadable(item, program, &elf))
+            continue;
+        for (size_t i = 0; i < elf.needed.count && !item->patches; i++)
+            if (hd_strings_has(added, elf.needed.items[i]))
+                hd_elf_heed_rpath(item, &elf);
+    }
+}
+
+int hd_libraries_add(hd_plan *plan, const char *program, const char *dir, hd_error *err)
+{
+    HD_AUTO(json) json_t *sources = json_object();
+    HD_AUTO(strings) hd_strings command = {0}, added = {0};
+    /* ldd fails if any one file is not for this machine, and still lists the others. */
+    const char *words[] = {"/bin/sh", "-c",
+                           "command -v ldd >/dev/null || exit 127; ldd \"$@\" || true", "ldd"};
+    for (size_t i = 0; i < HD_COUNT(words); i++)
+        hd_strings_add(&command, words[i]);
+    choose_samples(plan, program, &command, sources);
+    hd_witness_watch(&plan->witness, "/etc/ld.so.cache");
+    HD_AUTO(text) char *listing = hd_tool_ask((const char *const *)command.items, NULL, err);
+    if (!listing)
+        return hd_wrap(err, "asking ldd, which must be on PATH, for the libraries in use");
+    char *rest = NULL;
+    for (char *line = strtok_r(listing, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        if (add_line(plan, line, dir, sources, &added, err) < 0)
+            return -1;
+    let_all_find(plan, program, &added);
+    return 0;
+}
+
+json_t *hd_libraries_platform(const hd_plan *plan, const char *program)
+{
+    const hd_item *main_item = hd_plan_find(plan, program);
+    HD_AUTO(elf) hd_elf first = {0};
+    if (!main_item || !read_if_loadable(main_item, program, &first))
+        return NULL;
+    for (const hd_item *item = plan->items; item < plan->items + plan->count; item++) {
+        HD_AUTO(elf) hd_elf elf = {0};
+        if (read_if_loadable(item, program, &elf) && elf.machine == first.machine)
+            first.glibc_minor = HD_MAX(first.glibc_minor, elf.glibc_minor);
+    }
+    return hd_platform_describe(first.machine, first.glibc_minor);
+}

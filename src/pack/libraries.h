@@ -1,0 +1,14 @@
+#ifndef HD_PACK_LIBRARIES_H
+#define HD_PACK_LIBRARIES_H
+#include "base/json.h"
+#include "pack/plan.h"
+
+/* Adds at `dir` the shared libraries that the plan's program and libraries take from this
+ * machine, other than glibc's and drivers, which belong to a node. The program must look in that
+ * directory: see hd_elf_set_rpath. Every item must have a group. */
+int hd_libraries_add(hd_plan *plan, const char *program, const char *dir, hd_error *err);
+
+/* What the plan's program and libraries need of a node, as in platform.h; NULL if it has none. */
+json_t *hd_libraries_platform(const hd_plan *plan, const char *program);
+
+#endif

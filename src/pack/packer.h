@@ -1,0 +1,46 @@
+#ifndef HD_PACK_PACKER_H
+#define HD_PACK_PACKER_H
+#include <pthread.h>
+
+#include "base/digest.h"
+#include "base/json.h"
+#include "pack/cache.h"
+#include "pack/lease.h"
+
+/* One command's dealings with a store. Until it is freed, gc removes nothing from the store, so
+ * keep it until a run or a pin refers to what was packed. */
+typedef struct {
+    char *store;
+    bool force; /* trust nothing from before: resolve, read and send it all again */
+    hd_cache *cache;
+    hd_store_lease *lease;
+    hd_strings own_dirs; /* the cache and a local store, which a project may hold */
+    bool was_empty;
+    pthread_mutex_t lock;         /* for the three below */
+    json_t *stored, *sent, *used; /* each maps layers' digests to their compressed sizes */
+} hd_packer;
+
+hd_packer *hd_packer_new(const char *store, bool force, hd_error *err);
+void hd_packer_free(hd_packer *packer);
+HD_DEFINE_DROP(packer, hd_packer, hd_packer_free)
+
+/* These two may be called from any thread. */
+bool hd_packer_has(hd_packer *packer, const char *digest);
+int hd_packer_send(hd_packer *packer, const char *digest, int fd, hd_error *err);
+
+/* Counts the manifest's layers as used. False, and counts none, if the store lacks one. */
+bool hd_packer_use(hd_packer *packer, const json_t *manifest);
+
+/* Keeps an environment from gc although no run refers to it. */
+int hd_packer_pin(const hd_packer *packer, const char *digest, hd_error *err);
+
+typedef struct {
+    int64_t reused_bytes, sent_bytes;
+    int reused_layers, sent_layers;
+} hd_tally;
+
+hd_tally hd_packer_tally(const hd_packer *packer);
+/* Says the tally in one line. */
+void hd_packer_report(const hd_packer *packer);
+
+#endif

@@ -1,0 +1,16 @@
+#ifndef HD_PACK_SEAL_H
+#define HD_PACK_SEAL_H
+#include "pack/witness.h"
+
+/* A directory in the cache is valid only with DIR.seal beside it, a witness of all its files. So
+ * one that was cut short, cleaned up or written to is noticed, and made again. */
+
+/* Seals the draft and moves it to dir, in place of any that is there. One that tasks will use is
+ * made read-only first, but for its __pycache__ directories, where Python may add what it compiles.
+ */
+int hd_seal_install(const char *draft, const char *dir, bool is_for_tasks, hd_error *err);
+
+/* Loads the seal, whose paths are relative to dir. False unless dir still matches it. */
+bool hd_seal_holds(const char *dir, hd_witness *seal);
+
+#endif

@@ -1,0 +1,87 @@
+#include "pack/tool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/process.h"
+
+enum { SHOWN_BYTES = 1000 };
+
+const char *hd_tool_choose(const char *const *names)
+{
+    for (; *names; names++) {
+        HD_AUTO(text) char *path = hd_process_find(*names, getenv("PATH"), ".", X_OK);
+        if (path)
+            return *names;
+    }
+    return NULL;
+}
+
+/* Unlike a task, a tool stays in our process group, so that it can ask for a password and an
+ * interrupt reaches it. */
+static int run(const char *const *argv, const char *dir, int out, int errors, hd_error *err)
+{
+    pid_t pid = fork();
+    if (pid < 0)
+        return hd_fail(err, errno, NULL, "starting %s", argv[0]);
+    if (pid == 0) {
+        sigset_t none;
+        sigemptyset(&none);
+        sigprocmask(SIG_SETMASK, &none, NULL);
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (dup2(out, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 &&
+            (!dir || chdir(dir) == 0))
+            execvp(argv[0], (char *const *)argv);
+        dprintf(STDERR_FILENO, "%s\n", strerror(errno));
+        _exit(HD_EXIT_NOT_FOUND);
+    }
+    int status;
+    while (waitpid(pid, &status, 0) < 0)
+        if (errno != EINTR)
+            return hd_fail(err, errno, NULL, "waiting for %s", argv[0]);
+    if (WIFSIGNALED(status))
+        return hd_fail(err, 0, NULL, "%s was ended by %s", argv[0],
+                       hd_show_signal(WTERMSIG(status)).text);
+    return status ? hd_fail(err, 0, NULL, "%s exited with status %d", argv[0], WEXITSTATUS(status))
+                  : 0;
+}
+
+int hd_tool_run(const char *const *argv, const char *dir, hd_error *err)
+{
+    return run(argv, dir, STDERR_FILENO, STDERR_FILENO, err);
+}
+
+static char *read_back(int fd, size_t *len, hd_error *err)
+{
+    HD_AUTO(text) char *path = hd_format("/proc/self/fd/%d", fd);
+    return hd_file_read(path, 64 * HD_MIB, len, err);
+}
+
+char *hd_tool_ask(const char *const *argv, size_t *len, hd_error *err)
+{
+    HD_AUTO(fd) int out = memfd_create("stdout", MFD_CLOEXEC);
+    HD_AUTO(fd) int errors = memfd_create("stderr", MFD_CLOEXEC);
+    if (out < 0 || errors < 0) {
+        hd_fail(err, errno, NULL, "starting %s", argv[0]);
+        return NULL;
+    }
+    if (run(argv, NULL, out, errors, err) == 0)
+        return read_back(out, len, err);
+    size_t said_len;
+    hd_error ignored;
+    HD_AUTO(text) char *said = read_back(errors, &said_len, &ignored);
+    if (said && said_len) {
+        size_t start = said_len - HD_MIN(said_len, SHOWN_BYTES);
+        HD_AUTO(text)
+        char *end = hd_text_printable(said + start, said_len - start - hd_ends_with(said, "\n"));
+        hd_fail(err, 0, NULL, "%s: %s", err->text, end);
+    }
+    return NULL;
+}

@@ -1,0 +1,19 @@
+#ifndef HD_PACK_TOOL_H
+#define HD_PACK_TOOL_H
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* Other programs that packing relies on. argv[0] is a path, or a name on PATH. */
+
+/* The first of the names that is on PATH, borrowed; NULL if none is. The list ends with NULL. */
+const char *hd_tool_choose(const char *const *names);
+
+/* Runs a program in a directory, with all that it prints on our stderr. */
+int hd_tool_run(const char *const *argv, const char *dir, hd_error *err);
+
+/* What a program prints on stdout, with a NUL after it; the caller frees. If it fails, the error
+ * holds the end of its stderr. len may be NULL. */
+char *hd_tool_ask(const char *const *argv, size_t *len, hd_error *err);
+
+#endif

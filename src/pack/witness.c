@@ -1,0 +1,171 @@
+#include "pack/witness.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/pool.h"
+#include "base/units.h"
+
+/* The file is private to one machine's cache: a header, the note, then each record and its path. */
+typedef struct {
+    char magic[8];
+    uint64_t count, lenient, unsure;
+} header;
+typedef struct {
+    uint64_t stamp, mode;
+} record;
+
+static const char magic[8] = "witness1";
+enum { MISSING = 1, BATCH = 1024, MOST_THREADS = 8 };
+
+void hd_drop_witness(hd_witness *witness)
+{
+    for (size_t i = 0; !witness->loaded && i < witness->count; i++)
+        free((char *)witness->seen[i].path);
+    free(witness->seen);
+    free(witness->loaded);
+    *witness = (hd_witness){0};
+}
+
+static uint64_t stamp_of(const struct stat *info, bool lenient)
+{
+    /* No program can set the change time, so an edit shows even if size and date are put back. */
+    uint64_t fields[] = {info->st_mode,        S_ISDIR(info->st_mode) ? 0 : info->st_size,
+                         info->st_mtim.tv_sec, info->st_mtim.tv_nsec,
+                         info->st_ctim.tv_sec, info->st_ctim.tv_nsec,
+                         info->st_ino};
+    uint64_t stamp = 0;
+    for (size_t i = 0; i < (lenient ? 4 : HD_COUNT(fields)); i++) {
+        stamp = (stamp ^ fields[i]) * UINT64_C(0x9e3779b97f4a7c15);
+        stamp ^= stamp >> 29;
+    }
+    return stamp | 2;
+}
+
+/* File times move in ticks: a few milliseconds, or whole seconds on some filesystems. */
+static bool changed_this_tick(const struct stat *info)
+{
+    int64_t age_ms = hd_clock_wall_ms() - hd_time_ms(info->st_ctim);
+    return llabs(age_ms) < (info->st_ctim.tv_nsec ? 20 : 2000);
+}
+
+static void append(hd_witness *witness, const char *path, uint64_t stamp, mode_t mode)
+{
+    if ((witness->count & (witness->count - 1)) == 0)
+        witness->seen = hd_resize(witness->seen, witness->count * 2 + 1, sizeof *witness->seen);
+    witness->seen[witness->count++] = (struct hd_sighting){hd_copy(path), stamp, mode};
+}
+
+uint64_t hd_witness_add(hd_witness *witness, const char *path, const struct stat *info)
+{
+    uint64_t stamp = stamp_of(info, witness->lenient);
+    append(witness, path, stamp, info->st_mode);
+    if (witness->lenient || !changed_this_tick(info))
+        return stamp;
+    witness->unsure = true;
+    return 0;
+}
+
+void hd_witness_watch(hd_witness *witness, const char *path)
+{
+    struct stat info;
+    if (lstat(path, &info) < 0) {
+        append(witness, path, MISSING, 0);
+        return;
+    }
+    hd_witness_add(witness, path, &info);
+    HD_AUTO(text) char *real = S_ISLNK(info.st_mode) ? realpath(path, NULL) : NULL;
+    if (real)
+        hd_witness_watch(witness, real);
+}
+
+int hd_witness_save(const hd_witness *witness, const char *note, const char *file, hd_error *err)
+{
+    HD_AUTO(text) char *bytes = NULL;
+    size_t len = 0;
+    FILE *out = hd_must(open_memstream(&bytes, &len));
+    header head = {.count = witness->count, .lenient = witness->lenient, .unsure = witness->unsure};
+    memcpy(head.magic, magic, sizeof magic);
+    fwrite(&head, sizeof head, 1, out);
+    fwrite(note, strlen(note) + 1, 1, out);
+    for (size_t i = 0; i < witness->count; i++) {
+        const struct hd_sighting *seen = &witness->seen[i];
+        fwrite(&(record){seen->stamp, seen->mode}, sizeof(record), 1, out);
+        fwrite(seen->path, strlen(seen->path) + 1, 1, out);
+    }
+    fclose(out);
+    return hd_file_replace(file, bytes, len, 0600, err);
+}
+
+bool hd_witness_load(hd_witness *witness, const char *file)
+{
+    hd_error ignored;
+    header head;
+    size_t len = 0;
+    HD_AUTO(witness) hd_witness found = {.loaded = hd_file_read(file, HD_GIB, &len, &ignored)};
+    if (!found.loaded || len <= sizeof head)
+        return false;
+    memcpy(&head, found.loaded, sizeof head);
+    if (memcmp(head.magic, magic, sizeof magic) != 0 || head.count > len / sizeof(record))
+        return false;
+    found.lenient = head.lenient;
+    found.unsure = head.unsure;
+    found.note = found.loaded + sizeof head;
+    found.seen = hd_alloc(head.count + 1, sizeof *found.seen);
+    size_t at = sizeof head + strlen(found.note) + 1;
+    while (found.count < head.count && at + sizeof(record) < len) {
+        record next;
+        memcpy(&next, found.loaded + at, sizeof next);
+        const char *path = found.loaded + at + sizeof next;
+        found.seen[found.count++] = (struct hd_sighting){path, next.stamp, next.mode};
+        at += sizeof next + strlen(path) + 1;
+    }
+    if (at != len || found.count != head.count)
+        return false;
+    *witness = found;
+    found = (hd_witness){0};
+    return true;
+}
+
+typedef struct {
+    const hd_witness *witness;
+    int root;
+} check;
+
+/* Neighbours share a directory, which is opened once to spare the kernel the walk to it. */
+static int check_batch(void *context, size_t batch, hd_error *err __attribute__((unused)))
+{
+    const check *all = context;
+    const char *dir_path = NULL;
+    size_t dir_len = 0;
+    HD_AUTO(fd) int dir = -1;
+    for (size_t i = batch * BATCH; i < HD_MIN((batch + 1) * BATCH, all->witness->count); i++) {
+        const struct hd_sighting *seen = &all->witness->seen[i];
+        const char *name = hd_path_name(seen->path);
+        size_t len = name - seen->path;
+        if (!dir_path || len != dir_len || memcmp(dir_path, seen->path, len) != 0) {
+            dir_path = seen->path;
+            dir_len = len;
+            HD_AUTO(text) char *parent = hd_path_parent(seen->path);
+            hd_drop_fd(&dir);
+            dir = openat(all->root, parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        }
+        struct stat info;
+        bool exists = dir >= 0 && fstatat(dir, name, &info, AT_SYMLINK_NOFOLLOW) == 0;
+        if (seen->stamp != (exists ? stamp_of(&info, all->witness->lenient) : MISSING))
+            return -1;
+    }
+    return 0;
+}
+
+bool hd_witness_holds(const hd_witness *witness, const char *root)
+{
+    hd_error ignored;
+    HD_AUTO(fd) int fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd >= 0 && !witness->unsure &&
+           hd_pool_run((witness->count + BATCH - 1) / BATCH, HD_MIN(hd_pool_cores(), MOST_THREADS),
+                       check_batch, &(check){witness, fd}, &ignored) == 0;
+}
