@@ -27,6 +27,13 @@ const char *hd_args_value(const hd_args *args, const char *name)
     return NULL;
 }
 
+void hd_args_values(const hd_args *args, const char *name, hd_strings *values)
+{
+    for (size_t i = 0; i < args->flag_count; i++)
+        if (hd_equal(args->flags[i].flag->name, name))
+            hd_strings_add(values, args->flags[i].value);
+}
+
 bool hd_args_has(const hd_args *args, const char *name)
 {
     return hd_args_value(args, name) != NULL;

@@ -4,6 +4,7 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 typedef struct {
     const char *name;  /* without the dashes; NULL ends a table */
@@ -25,6 +26,8 @@ typedef struct {
 
 /* The last value given, or NULL. */
 const char *hd_args_value(const hd_args *args, const char *name);
+/* Adds every value given, in order. */
+void hd_args_values(const hd_args *args, const char *name, hd_strings *values);
 bool hd_args_has(const hd_args *args, const char *name);
 
 #define HD_ANY_WORDS ((size_t)-1)

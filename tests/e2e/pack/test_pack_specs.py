@@ -1,0 +1,111 @@
+"""Requirements, and packages that are added or ignored. Real pip and uv install local wheels."""
+
+import pytest
+from packing import greeter_wheel, make_wheel, move, pack, packer, python, run, site, system_python
+
+
+@pytest.fixture
+def resolver(request, howdah, tmp_path):
+    """Leaves one resolver on PATH, with no index but a folder of wheels."""
+    (bin := tmp_path / "bin").mkdir()
+    (bin / "python3").symlink_to(system_python())
+    if getattr(request, "param", "uv") == "uv":
+        (bin / "uv").symlink_to(packer("uv"))
+    wheels = greeter_wheel(tmp_path / "wheels").parent
+    for version in "12":
+        make_wheel(wheels, "counted", {"counted.py": f"N = {version}"}, version=version)
+    howdah.env |= {
+        "PATH": f"{bin}:/usr/bin:/bin",
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": wheels,
+        "UV_OFFLINE": "1",
+        "UV_FIND_LINKS": wheels,
+        "UV_CACHE_DIR": tmp_path / "uv-cache",
+    }
+
+
+@pytest.mark.parametrize(
+    "resolver", ["uv", pytest.param("pip", marks=pytest.mark.unsanitized)], indirect=True
+)
+def test_requirements_are_installed_once_until_an_included_file_changes(howdah, resolver, tmp_path):
+    howdah.write("requirements.txt", "greeter\n-r more/base.txt  # shared\n")
+    howdah.write("more/base.txt", "counted\n--constraint=pins.txt\n")
+    pins = howdah.write("more/pins.txt", "counted==1\n")
+    first = howdah("pack", "requirements.txt")
+    again = howdah("pack", "requirements.txt")
+    assert ("installing" in first.stderr, "installing" in again.stderr) == (True, False)
+    assert again.stdout == first.stdout
+    pins.write_text("counted==2\n")
+    moved = move(howdah, howdah.cwd / "requirements.txt", tmp_path / "moved")
+    assert python(moved, "import counted; print(counted.N)") == "2"
+    assert run(moved / "bin/greet") == f"hello {moved}"
+
+
+def test_force_resolves_again(howdah, resolver, tmp_path):
+    spec = howdah.write("requirements.txt", "counted\n")
+    old = pack(howdah, spec)
+    make_wheel(tmp_path / "wheels", "counted", {"counted.py": "N = 3"}, version="3")
+    assert pack(howdah, spec) == old
+    assert (
+        python(move(howdah, spec, tmp_path / "new", "--force"), "import counted; print(counted.N)")
+        == "3"
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_include_is_followed_in_a_file_from_windows(howdah, resolver, encoding):
+    (howdah.cwd / "requirements.txt").write_bytes("-r base.txt\r\n".encode(encoding))
+    howdah.write("base.txt", "counted==1")
+    old = pack(howdah, "requirements.txt")
+    howdah.write("base.txt", "counted==2")
+    assert pack(howdah, "requirements.txt") != old
+
+
+def test_a_local_wheel_that_was_rebuilt_is_installed_again(howdah, resolver, tmp_path):
+    wheel = make_wheel(howdah.cwd / "dist", "mine", {"mine.py": "N = 1"})
+    spec = howdah.write("requirements.txt", f"./dist/{wheel.name}\n")
+    pack(howdah, spec)
+    make_wheel(wheel.parent, "mine", {"mine.py": "N = 22"})
+    assert python(move(howdah, spec, tmp_path / "moved"), "import mine; print(mine.N)") == "22"
+
+
+def test_a_spec_that_cannot_be_met_says_why_and_is_not_cached(howdah, resolver, tmp_path):
+    spec = howdah.write("requirements.txt", "absent\n")
+    said = howdah("pack", spec, status=2).stderr
+    assert "absent" in said
+    assert "uv could not install the packages" in said
+    make_wheel(tmp_path / "wheels", "absent", {"absent.py": ""})
+    pack(howdah, spec)
+    spec.write_text("-r requirements.txt\n")
+    assert "includes itself" in howdah("pack", spec, status=2).stderr
+
+
+def test_packages_are_added_and_ignored_in_a_copy(howdah, resolver, venv, tmp_path):
+    reference = pack(howdah, venv, "--add", "counted<2", "--ignore", "Greeter")
+    assert not (site(venv) / "counted.py").exists()
+    howdah("unpack", reference, moved := tmp_path / "moved")
+    code = "import counted, importlib.util; print(counted.N, importlib.util.find_spec('greeter'))"
+    assert python(moved, code) == "1 None"
+    assert not (moved / "bin/greet").exists()
+
+
+def test_ignoring_a_package_that_is_not_there_suggests_one(howdah, venv):
+    said = howdah("pack", venv, "--ignore", "greter", status=2).stderr
+    assert 'unknown package "greter"' in said
+    assert "greeter" in said
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("absent", "No such file"),
+        ("", "the name is empty"),
+        (".", "neither pyvenv.cfg nor conda-meta"),
+        ("train.py", "give a venv, a conda environment"),
+        ("sha256:abc", "is not a reference"),
+        ("sha256:" + "0" * 64, "give the --store that it was packed into"),
+    ],
+)
+def test_what_is_no_environment_is_refused(howdah, source, message):
+    howdah.write("train.py", "print(1)")
+    assert message in howdah("pack", source, status=2).stderr
