@@ -9,6 +9,10 @@ typedef struct {
     char *dir;
     bool is_shared; /* with the other slots, as the caller's own directory is */
     char *python;   /* for a .py program; NULL for the first on PATH */
+    bool has_code;
+    json_t *pyenv; /* what pyenv.h prepared, or NULL */
+    int *holds;    /* locks that keep gc from what is in the cache */
+    size_t hold_count;
 } hd_workspace;
 
 /* Gets the workspace, which it takes over, or else the problem. */

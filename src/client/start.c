@@ -47,7 +47,8 @@ static void announce(const hd_run *run, const hd_job *job)
 int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
 {
     const hd_engine *engine = check(job, err);
-    if (!engine || hd_ship_job(job, options.dry_run, err) < 0)
+    HD_AUTO(packer) hd_packer *packer = NULL;
+    if (!engine || hd_ship_job(job, options.dry_run, &packer, err) < 0)
         return -1;
     if (options.dry_run) {
         if (hd_store_check(job->store, err) < 0)
@@ -62,8 +63,12 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
     HD_AUTO(run) hd_run *run = hd_run_create(job, err);
     if (!run)
         return -1;
+    hd_packer_free(HD_TAKE(packer));
     announce(run, job);
     hd_launch launch = {job, run, hd_coordinator_run};
-    return options.detach ? hd_own_detached(engine, &launch, options.json, err)
-                          : hd_own_attached(engine, &launch, options.json, err);
+    if (options.detach)
+        return hd_own_detached(engine, &launch, options.json, err);
+    int status = hd_own_attached(engine, &launch, options.json, err);
+    hd_ship_tell_leftovers(job, run->id);
+    return status;
 }

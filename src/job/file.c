@@ -205,7 +205,7 @@ static int read_option(reader *in, hd_role *role, const char *key, const yaml_no
     if (value->type == YAML_MAPPING_NODE && type == HD_OPTION_ENV)
         return read_mapping(in, role, value, "`env`", read_variable);
     bool repeats = type == HD_OPTION_LIST || type == HD_OPTION_COMMAND || type == HD_OPTION_ENV ||
-                   type == HD_OPTION_ENV_FILE;
+                   type == HD_OPTION_ENV_FILE || type == HD_OPTION_SOURCES;
     return value->type == YAML_SEQUENCE_NODE && repeats
                ? read_list(in, role, option, value, origin)
                : read_scalar(in, role, option, value, origin);

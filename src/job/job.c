@@ -238,6 +238,11 @@ const char *hd_job_variable(const hd_job *job, const hd_role *role, const char *
     return hd_json_text(role->env, name, hd_json_text(job->env, name, getenv(name)));
 }
 
+bool hd_job_has_own_workdir(const hd_job *job)
+{
+    return job->code || job->files.count || job->archives.count;
+}
+
 const hd_role *hd_job_role_of(const hd_job *job, int slot)
 {
     const hd_role *role = &job->roles[job->role_count - 1];

@@ -45,6 +45,10 @@ typedef struct {
     hd_port_range ports;
     json_t *env; /* name to value; null until resolved for one that comes from the caller */
     hd_strings outputs;
+    /* What travels with the job: paths or URLs as given, and references once they are shipped. */
+    char *pyenv, *code;
+    hd_strings files, archives; /* see attachment.h */
+    bool ship;
     int64_t restarts, grace_ms, start_timeout_ms;
     int64_t timeout_ms, stall_timeout_ms; /* 0 for none */
 
@@ -74,6 +78,9 @@ int hd_job_locate(const hd_job *job, const hd_role *role, const char *key, hd_er
 
 /* A variable as the role's local processes would get it from the job or the caller, or NULL. */
 const char *hd_job_variable(const hd_job *job, const hd_role *role, const char *name);
+
+/* Whether each task starts in a directory that is made for it, rather than in workdir. */
+bool hd_job_has_own_workdir(const hd_job *job);
 
 const hd_role *hd_job_role_of(const hd_job *job, int slot);
 /* Processes too are numbered across the roles. */

@@ -34,6 +34,11 @@ const hd_option hd_options[] = {
     {"env", 'e', "NAME[=VALUE]", "set a variable, or pass on your own; repeatable", JOB(ENV, env)},
     {"env", 0, NULL, NULL, ROLE_ONLY(ENV, env)},
     {"env-file", 0, "FILE", "set the NAME=VALUE lines of a file", JOB(ENV_FILE, env)},
+    {"pyenv", 0, "SOURCE", "ship a Python environment: see howdah pack --help", JOB(SOURCE, pyenv)},
+    {"code", 0, "DIR", "ship this project, and start in a copy of it", JOB(SOURCE, code)},
+    {"file", 0, "SRC[#NAME]", "put this in the working directory; repeatable", JOB(SOURCES, files)},
+    {"archive", 0, "SRC[#NAME]", "the same, unpacked; repeatable", JOB(SOURCES, archives)},
+    {"ship", 0, NULL, "ship the active environment and the project here", JOB(SWITCH, ship)},
     {"output", 0, "PATH", "save this file or folder in the record; repeatable", JOB(LIST, outputs)},
     {"checkpoint-dir", 0, "URL", "HOWDAH_CHECKPOINT_DIR (default: in the record)",
      JOB(PATH, checkpoint_dir)},
@@ -102,6 +107,31 @@ static int set_path(char **field, const char *text, const char *base)
     return 0;
 }
 
+static int set_source(char **field, const char *text, const char *base)
+{
+    if (!hd_equal(text, "current") && !hd_starts_with(text, "sha256:"))
+        return set_path(field, text, base);
+    hd_replace(field, text);
+    return 0;
+}
+
+static int add_source(hd_strings *field, const char *text, const char *base)
+{
+    HD_AUTO(text) char *source = NULL;
+    set_source(&source, text, base);
+    if (!hd_strings_has(field, source))
+        hd_strings_add(field, source);
+    return 0;
+}
+
+static int set_switch(bool *field, const char *text, hd_error *err)
+{
+    *field = strcasecmp(text, "true") == 0 || strcasecmp(text, "yes") == 0;
+    if (*field || strcasecmp(text, "false") == 0 || strcasecmp(text, "no") == 0)
+        return 0;
+    return hd_refuse(err, "write true or false", "\"%.60s\" is neither", text);
+}
+
 static int set_mib(int64_t *field, const char *text, hd_error *err)
 {
     int64_t bytes;
@@ -156,6 +186,12 @@ static int set_field(void *field, const hd_option *option, const char *text, con
         return 0;
     case HD_OPTION_PATH:
         return set_path(field, text, base);
+    case HD_OPTION_SOURCE:
+        return set_source(field, text, base);
+    case HD_OPTION_SOURCES:
+        return add_source(field, text, base);
+    case HD_OPTION_SWITCH:
+        return set_switch(field, text, err);
     case HD_OPTION_COUNT:
         return hd_parse_count(text, option->least, option->most, field, err);
     case HD_OPTION_MIB:
@@ -253,6 +289,7 @@ static json_t *field_to_json(const void *field, hd_option_type type)
     case HD_OPTION_TEXT:
     case HD_OPTION_PATH:
     case HD_OPTION_PROGRAM:
+    case HD_OPTION_SOURCE:
         return *(char *const *)field ? hd_json_string(*(char *const *)field) : NULL;
     case HD_OPTION_COUNT:
     case HD_OPTION_MIB:
@@ -266,7 +303,10 @@ static json_t *field_to_json(const void *field, hd_option_type type)
         return json_string(hd_role_kind_names[*number]);
     case HD_OPTION_PORTS:
         return ports->first ? json_sprintf("%d-%d", ports->first, ports->last) : NULL;
+    case HD_OPTION_SWITCH:
+        return *(const bool *)field ? json_true() : NULL;
     case HD_OPTION_LIST:
+    case HD_OPTION_SOURCES:
     case HD_OPTION_COMMAND:
         return ((const hd_strings *)field)->count ? hd_json_strings(field) : NULL;
     case HD_OPTION_ENV:
@@ -327,9 +367,10 @@ void hd_options_clear(void *owner, bool is_role)
             continue;
         if (type == HD_OPTION_ENV)
             json_decref(*(json_t **)field);
-        if (type == HD_OPTION_TEXT || type == HD_OPTION_PATH || type == HD_OPTION_PROGRAM)
+        if (type == HD_OPTION_TEXT || type == HD_OPTION_PATH || type == HD_OPTION_PROGRAM ||
+            type == HD_OPTION_SOURCE)
             free(*(char **)field);
-        if (type == HD_OPTION_LIST || type == HD_OPTION_COMMAND)
+        if (type == HD_OPTION_LIST || type == HD_OPTION_SOURCES || type == HD_OPTION_COMMAND)
             hd_strings_clear(field);
     }
 }

@@ -15,6 +15,9 @@ typedef enum {
     HD_OPTION_KIND,     /* int64_t */
     HD_OPTION_PORTS,    /* hd_port_range */
     HD_OPTION_LIST,     /* hd_strings; each use adds one */
+    HD_OPTION_SOURCE,   /* char *; as a path, unless it is "current" or a reference */
+    HD_OPTION_SOURCES,  /* hd_strings; each use adds one of those */
+    HD_OPTION_SWITCH,   /* bool */
     HD_OPTION_COMMAND,  /* hd_strings; text is split into words */
     HD_OPTION_ENV,      /* json_t *; each use adds NAME=VALUE or NAME */
     HD_OPTION_ENV_FILE, /* adds to the env field, and is not stored itself */
@@ -30,7 +33,7 @@ typedef struct {
     const char *name; /* NULL ends the table */
     char letter;
     const char *value; /* what help calls the value */
-    const char *help;  /* NULL if there is no flag for it */
+    const char *help;  /* NULL for a switch, or if there is no flag */
     hd_option_type type;
     hd_option_scope scope;
     size_t offset;

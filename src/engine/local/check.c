@@ -55,7 +55,7 @@ static int check_file_limit(const hd_job *job, hd_error *err)
 
 int hd_local_check(hd_job *job, hd_error *err)
 {
-    if (!hd_is_dir(job->workdir)) {
+    if (!job->code && !hd_is_dir(job->workdir)) {
         hd_refuse(err, "name another with --workdir", "the working directory %s does not exist",
                   job->workdir);
         return hd_job_locate(job, NULL, "workdir", err);

@@ -1,0 +1,111 @@
+#include "agent/workdir.h"
+
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "job/attachment.h"
+#include "pack/assemble.h"
+#include "pack/layer.h"
+#include "pack/manifest.h"
+#include "pack/path.h"
+#include "pack/target.h"
+#include "pack/unpack.h"
+
+static int copy_code(const hd_cache *cache, const hd_job *job, const char *dir, hd_error *err)
+{
+    const char *digest = hd_reference_parse(job->code, err);
+    HD_AUTO(json) json_t *manifest = digest ? hd_manifest_load(job->store, digest, err) : NULL;
+    if (!manifest || hd_assemble(&(hd_assembly){cache, job->store, manifest, dir, dir}, err) < 0)
+        return hd_wrap(err, "unpacking the code");
+    return 0;
+}
+
+/* A link to a directory is not written through, so one that an attachment goes into is made anew.
+ */
+static int link_entries(hd_target *target, const char *from, const char *path,
+                        const hd_strings *attached, hd_error *err)
+{
+    HD_AUTO(strings) hd_strings names = {0};
+    if (hd_dir_list(from, &names, err) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        HD_AUTO(text) char *source = hd_path_join(from, names.items[i]);
+        HD_AUTO(text) char *child = hd_path_join(path, names.items[i]);
+        bool is_entered = false;
+        for (size_t j = 0; j < attached->count; j++) {
+            const char *below = hd_path_below(attached->items[j], child);
+            is_entered |= below && *below;
+        }
+        if ((is_entered ? link_entries(target, source, child, attached, err)
+                        : hd_target_symlink(target, child, source, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A file is unpacked as a directory that holds it alone. The caller frees. */
+static char *only_entry(const char *dir, hd_error *err)
+{
+    HD_AUTO(strings) hd_strings names = {0};
+    if (hd_dir_list(dir, &names, err) < 0)
+        return NULL;
+    for (size_t i = 0; i < names.count; i++)
+        if (!hd_equal(names.items[i], "__pycache__"))
+            return hd_path_join(dir, names.items[i]);
+    return hd_copy(dir);
+}
+
+static int unpack_attachments(const hd_cache *cache, const hd_job *job, const hd_strings *list,
+                              hd_strings *names, hd_strings *paths, hd_error *err)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        HD_AUTO(attachment) hd_attachment one = hd_attachment_parse(list->items[i]);
+        const char *digest = hd_reference_parse(one.source, err);
+        HD_AUTO(text) char *name = digest ? hd_target_check(one.name ?: "", err) : NULL;
+        HD_AUTO(text) char *dir = name ? hd_unpack_shared(cache, job->store, digest, err) : NULL;
+        char *path = dir && list == &job->files ? only_entry(dir, err) : hd_copy(dir);
+        if (!path)
+            return hd_wrap(err, "unpacking %s", name ?: list->items[i]);
+        hd_strings_add(names, name);
+        hd_strings_take(paths, path);
+    }
+    return 0;
+}
+
+int hd_workdir_fill(const hd_cache *cache, const hd_job *job, const char *dir, hd_error *err)
+{
+    HD_AUTO(strings) hd_strings names = {0}, paths = {0};
+    HD_AUTO(target) hd_target target = {.root = dir};
+    if (unpack_attachments(cache, job, &job->files, &names, &paths, err) < 0 ||
+        unpack_attachments(cache, job, &job->archives, &names, &paths, err) < 0 ||
+        hd_dir_make(dir, 0700, err) < 0 ||
+        (job->code ? copy_code(cache, job, dir, err)
+                   : link_entries(&target, job->workdir, "", &names, err)) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        /* It takes the place of any directory of that name in the code. */
+        HD_AUTO(text) char *place = hd_path_join(dir, names.items[i]);
+        if (hd_target_parent(&target, names.items[i], err) < 0 || hd_tree_remove(place, err) < 0 ||
+            hd_target_symlink(&target, names.items[i], paths.items[i], err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+void hd_workdir_prune(const char *dir)
+{
+    hd_error ignored; /* whatever stays is left to gc */
+    HD_AUTO(strings) hd_strings names = {0};
+    hd_dir_list(dir, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++) {
+        HD_AUTO(text) char *path = hd_path_join(dir, names.items[i]);
+        struct stat info;
+        if (lstat(path, &info) < 0)
+            continue;
+        if (S_ISDIR(info.st_mode) && !hd_equal(names.items[i], "__pycache__"))
+            hd_workdir_prune(path);
+        else if (!S_ISREG(info.st_mode) || info.st_mtime == HD_LAYER_MTIME)
+            hd_tree_remove(path, &ignored);
+    }
+    rmdir(dir);
+}

@@ -1,0 +1,13 @@
+#ifndef HD_AGENT_WORKDIR_H
+#define HD_AGENT_WORKDIR_H
+#include "job/job.h"
+#include "pack/cache.h"
+
+/* Makes a task's own working directory: a copy of the code, or without code links to all that is
+ * in the job's workdir, and then links to its files and archives in the cache. It blocks. */
+int hd_workdir_fill(const hd_cache *cache, const hd_job *job, const char *dir, hd_error *err);
+
+/* Removes what hd_workdir_fill made. What the task wrote stays, until gc finds it old. */
+void hd_workdir_prune(const char *dir);
+
+#endif

@@ -1,0 +1,13 @@
+#ifndef HD_CLIENT_COMMANDS_H
+#define HD_CLIENT_COMMANDS_H
+#include "job/job.h"
+
+/* For a job that ships nothing: checks that each role's program is there. */
+int hd_commands_find(hd_job *job, hd_error *err);
+
+/* For one whose sources are not yet references: makes each command that names a program in the
+ * code or the environment name the shipped copy. `attached` are the names of its files and
+ * archives. */
+int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_error *err);
+
+#endif

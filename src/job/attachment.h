@@ -1,0 +1,14 @@
+#ifndef HD_JOB_ATTACHMENT_H
+#define HD_JOB_ATTACHMENT_H
+
+/* A value of --file or --archive: SRC[#NAME]. */
+typedef struct {
+    char *source;
+    char *name; /* NULL if none was given */
+} hd_attachment;
+
+/* A "#" in the path of a file that exists belongs to that path. */
+hd_attachment hd_attachment_parse(const char *text);
+void hd_drop_attachment(hd_attachment *attachment);
+
+#endif

@@ -1,0 +1,318 @@
+"""What `run` ships: --pyenv, --code, --file, --archive and --ship."""
+
+import os
+import random
+import re
+import shutil
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+from packing import obey_permissions, pack, run, site, stored_layers
+from servers import needs_s3, place_on
+from support import tools
+
+
+def lines(howdah, *args, **options):
+    """What the tasks of a run print, without their names."""
+    return [line.partition("] ")[2] for line in howdah(*args, **options).stdout.splitlines()]
+
+
+def shipped_files(howdah, code="."):
+    return set(lines(howdah, "run", "--code", code, "find", "-type", "f", "-printf", r"%P\n"))
+
+
+@pytest.mark.parametrize("store", ["local", "hdfs", pytest.param("s3", marks=needs_s3)])
+def test_rerun_uses_what_was_shipped_and_gc_keeps_it_as_long_as_the_run(
+    howdah, venv, tmp_path, store
+):
+    url = howdah.store if store == "local" else place_on(howdah, store)
+    howdah.env["HOWDAH_STORE"] = str(url)
+    howdah.write("project/helper.py", "WORD = 'world'")
+    howdah.write("project/train.py", "import greeter, helper; print(greeter.WORD, helper.WORD)")
+    first = howdah(
+        "run",
+        "--ship",
+        "train.py",
+        cwd=howdah.cwd / "project",
+        env={"VIRTUAL_ENV": venv, "CONDA_PREFIX": None},
+    )
+    assert first.stdout == "[worker-0] hello world\n"
+    assert "reused 0 B in 0 layers, sent" in first.stderr
+    shutil.rmtree(venv)
+    shutil.rmtree(howdah.cwd / "project")
+    howdah("gc", "--cache-older-than", "0")
+    assert list(howdah.cache.glob("layers/*")) == []
+    assert lines(howdah, "rerun", "last") == ["hello world"]
+    for _ in range(2):
+        assert howdah("fs", "ls", f"{url}/layers").stdout
+        howdah("rm", "last")
+        howdah("gc")
+    assert "tar.zst" not in howdah("fs", "ls", f"{url}/layers", status=None).stdout
+
+
+@pytest.mark.parametrize("store", ["hdfs", pytest.param("s3", marks=needs_s3)])
+def test_pack_unpack_and_files_by_url_on_a_remote_store(howdah, venv, tmp_path, store):
+    place = place_on(howdah, store)
+    reference = pack(howdah, venv, "--store", place, "-o", place / "env.tar.zst")
+    assert howdah.json("pack", venv, "--store", place)["sent_bytes"] == 0
+    howdah("unpack", reference, "env", "--store", place, env={"HOWDAH_CACHE": tmp_path / "node"})
+    assert run(howdah.cwd / "env/bin/greet") == f"hello {howdah.cwd}/env"
+    howdah("fs", "put", howdah.write("rows.csv", "1,2"), place / "data/rows.csv")
+    shipped = ["--pyenv", place / "env.tar.zst", "--file", place / "data#in"]
+    assert lines(howdah, "run", *shipped, "sh", "-c", "cat in/rows.csv; greet")[0].startswith(
+        "1,2hello"
+    )
+
+
+def test_the_environments_programs_and_variables_reach_the_task(howdah, venv):
+    howdah.write(
+        "show.py", "import os, sys; print(os.environ['VIRTUAL_ENV'] == sys.prefix, os.getcwd())"
+    )
+    assert lines(howdah, "run", "--pyenv", venv, "show.py") == [f"True {howdah.cwd}"]
+    for program in ["greet", venv / "bin/greet"]:
+        assert lines(
+            howdah, "run", "--pyenv", pack(howdah, venv) if program == "greet" else venv, program
+        )[0].startswith(f"hello {howdah.cache}/envs/")
+
+
+@pytest.mark.micromamba("conda environments")
+@pytest.mark.unsanitized
+def test_condas_activation_scripts_run_for_a_task(howdah, tmp_path):
+    howdah("unpack", tools("python314"), conda := tmp_path / "conda")
+    (conda / "etc/conda/activate.d").mkdir(parents=True, exist_ok=True)
+    hook = 'echo noise; [[ -d $CONDA_PREFIX ]] && export HOOKED="$CONDA_PREFIX:$HOOKED"'
+    (conda / "etc/conda/activate.d/mine.sh").write_text(hook)
+    code = (
+        "import os, sys; print(os.environ['HOOKED'] == sys.prefix + ':mine', sys.version_info[1])"
+    )
+    assert lines(howdah, "run", "--pyenv", conda, "--env", "HOOKED=mine", "python", "-c", code) == [
+        "True 14"
+    ]
+
+
+@pytest.mark.unsanitized
+def test_32_tasks_fetch_each_layer_once(howdah, venv, proxy):
+    store = place_on(howdah, "hdfs").behind(proxy)
+    reference = pack(howdah, venv, "--store", store)
+    assert (
+        len(lines(howdah, "run", "--store", store, "-n", "32", "--pyenv", reference, "greet")) == 32
+    )
+    fetched = [r for r in proxy.matching(r"/layers/.*op=OPEN") if "namenoderpcaddress" in r]
+    fetched = [request.partition("?")[0] for request in fetched]
+    assert len(fetched) == len(set(fetched)) == len(list(howdah.cache.glob("layers/*.seal")))
+
+
+def test_a_task_cannot_write_to_the_cache_but_python_keeps_its_bytecode(howdah, venv):
+    (site(venv) / "late.py").write_text("")
+    howdah.write(
+        "vandal.py",
+        """
+        import os, greeter, late
+        folder = os.path.dirname(greeter.__file__)
+        for harm in (
+            lambda: open(greeter.__file__, "a"),
+            lambda: os.remove(greeter.__file__),
+            lambda: open(folder + "/new.py", "w"),
+        ):
+            try:
+                harm()
+            except PermissionError:
+                print("refused")
+        print(os.path.exists(late.__cached__))
+        """,
+    )
+    said = lines(
+        howdah,
+        "run",
+        "--pyenv",
+        venv,
+        "vandal.py",
+        preexec_fn=obey_permissions,
+        env={"PYTHONDONTWRITEBYTECODE": None},
+    )
+    assert said == ["refused"] * 3 + ["True"]
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "find envs/*/ -type f -delete",
+        "find envs/*/ layers/*/ -type f -delete",
+        "echo WORD = 0 >> $(echo envs/*/lib/*/site-packages/greeter/__init__.py)",
+    ],
+)
+def test_a_cached_environment_that_is_not_whole_is_unpacked_again(howdah, venv, harm):
+    before = lines(howdah, "run", "--pyenv", venv, "greet")
+    # In a namespace of its own, any user is root, whom read-only files do not stop.
+    run("unshare", "-Ur", "sh", "-c", harm, cwd=howdah.cache)
+    assert lines(howdah, "rerun", "last", preexec_fn=obey_permissions) == before
+
+
+def test_gc_spares_what_a_running_task_uses(howdah, venv):
+    howdah.write(
+        "project/wait.sh",
+        'echo started; until [ -e "$1" ]; do sleep 0.05; done; greet; cat wait.sh',
+    )
+    task = howdah.start(
+        "run", "--pyenv", venv, "--code", "project", "sh", "wait.sh", howdah.cwd / "go"
+    )
+    assert "started" in task.stdout.readline()
+    assert "left alone" not in howdah("gc", "--cache-older-than", "0").stderr
+    howdah.write("go", "")
+    assert "hello" in task.stdout.read()
+    assert task.wait() == 0
+
+
+def test_a_corrupt_layer_fails_the_run_with_its_name(howdah, venv):
+    reference = pack(howdah, venv)
+    for layer in howdah.store.glob("layers/*"):
+        layer.write_bytes(layer.read_bytes()[:-20] + bytes(20))
+    said = howdah("run", "--pyenv", reference, "greet", status=125).stderr
+    assert "is corrupt" in said
+    assert "--force" in said
+
+
+def test_files_and_archives_appear_beside_what_is_here(howdah, tmp_path):
+    howdah.write("conf/here.txt", "here\n")
+    (tmp_path / "a#1.txt").write_text("a\n")
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "folder/b.txt").write_text("b\n")
+    with zipfile.ZipFile(tmp_path / "data.zip", "w") as archive:
+        archive.writestr("é/c.txt", "c\n")
+    with tarfile.open(tmp_path / "more.tar.xz", "w:xz") as archive:
+        archive.add(tmp_path / "folder", "top")
+    howdah.write(
+        "jobs/job.yaml",
+        """
+        file: ["../../a#1.txt", "../../a#1.txt#conf/renamed", ../../folder/]
+        archive: ../../data.zip
+        command: [cat, conf/here.txt, "a#1.txt", conf/renamed, folder/b.txt, data.zip/é/c.txt,
+                  more/top/b.txt]
+        """,
+    )
+    expected = ["here", "a", "a", "b", "c", "b"]
+    assert (
+        lines(howdah, "run", "-f", "jobs/job.yaml", "--archive", "../more.tar.xz#more") == expected
+    )
+    assert os.listdir(howdah.cwd / "conf") == ["here.txt"]
+    (tmp_path / "a#1.txt").write_text("changed")
+    assert lines(howdah, "rerun", "last") == expected
+
+
+def test_each_task_has_its_own_copy_and_what_it_wrote_is_kept(howdah):
+    howdah.write(
+        "project/tools/train.py", "import os; open('model', 'w').write(os.environ['HOWDAH_INDEX'])"
+    )
+    howdah("run", "-n", "2", "--code", "project", "--output", "model", "project/tools/train.py")
+    assert not (howdah.cwd / "project/model").exists()
+    assert (Path(howdah.show()["dir"]) / "outputs/worker-1/model").read_text() == "1"
+    assert sorted(path.read_text() for path in howdah.cache.glob("work/*/*")) == ["0", "1"]
+    said = howdah("run", "--code", "project", "tools/train.py").stderr
+    (folder,) = re.findall(r"files that worker-0 wrote are in (\S+) until a gc", said)
+    assert os.listdir(folder) == ["model"]
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["--file", "absent"], "absent: No such file"),
+        (["--file", "train.py#../up"], "cannot be a name there"),
+        (["--file", "train.py#"], "cannot be a name there"),
+        (["--file", "train.py#x", "--file", "lib#x/y"], "would be in the same place"),
+        (["--archive", "train.py"], "cannot be read as tar or zip"),
+        (["--code", "train.py"], "ship one file with --file"),
+        (["--code", "lib"], "train.py is not in the code"),
+        (["--pyenv", "lib", "--python", "python3"], "leave out --python"),
+    ],
+)
+def test_a_bad_source_is_refused_before_there_is_a_run(howdah, args, message):
+    howdah.write("train.py", "print(1)")
+    howdah.write("lib/util.py", "")
+    assert message in howdah("run", *args, "train.py", status=2).stderr
+    assert list(howdah.store.glob("runs/*")) == []
+
+
+def test_a_dry_run_ships_nothing(howdah, venv):
+    job = howdah.json(
+        "run",
+        "--dry-run",
+        "--ship",
+        "--pyenv",
+        venv,
+        "-f",
+        howdah.write("job.yaml", "command: greet"),
+    )
+    assert (job["pyenv"], job["code"]) == (str(venv), str(howdah.cwd))
+    assert stored_layers(howdah) == set()
+
+
+def test_code_leaves_out_clutter_and_howdahignore_has_the_last_word(howdah):
+    (howdah.cwd / ".git").mkdir()
+    howdah.write(".gitignore", "*.log\n*.cfg\n")
+    for name in [
+        "a.py",
+        "a.log",
+        "a.cfg",
+        "data/x",
+        ".venv/pyvenv.cfg",
+        ".venv/x",
+        "__pycache__/a.pyc",
+    ]:
+        howdah.write(f"sub/{name}", "")
+    (howdah.cwd / "sub/.howdahignore").write_bytes(b"\xef\xbb\xbfdata/ \r\n!a.cfg\r\n.howdahignore")
+    howdah.env |= {
+        "HOWDAH_STORE": howdah.cwd / "sub/store",
+        "HOWDAH_CACHE": howdah.cwd / "sub/cache",
+    }
+    assert shipped_files(howdah, "sub") == {"a.py", "a.cfg"}
+    (howdah.cwd / "sub/.howdahignore").write_text("data", encoding="utf-16")
+    assert "save it as UTF-8" in howdah("run", "--code", "sub", "true", status=2).stderr
+
+
+def test_gitignore_is_read_as_git_reads_it(howdah):
+    draw = random.Random(4)
+    parts = ["a", "b", "ab", "a.c", "*", "**", "?", "*.c", "[ab]", "[!a]*", "a*", "\\a"]
+    for case in range(150):
+        for dirs in ["", "a/", "b/", "a/a/", "a/b/", "b/a/"]:
+            for name in ["ab", "a.c"]:
+                howdah.write(f"{case}/{dirs}{name}", "")
+        for folder in ["", "a/"]:
+            patterns = [
+                draw.choice(["", "", "!", "/", "!/", "#"])
+                + "/".join(draw.choices(parts, k=draw.randint(1, 3)))
+                + draw.choice(["", "", "/", " "])
+                for _ in range(draw.randint(1, 4))
+            ]
+            howdah.write(f"{case}/{folder}.gitignore", "\n".join(patterns))
+    run("git", "init", "-q", cwd=howdah.cwd)
+    by_git = set(
+        run("git", "ls-files", "--others", "--exclude-standard", cwd=howdah.cwd).splitlines()
+    )
+    assert 500 < len(by_git) < 1900
+    assert shipped_files(howdah) == by_git
+
+
+def test_huge_code_gets_a_warning_and_an_edit_does_not_send_it_again(howdah):
+    with howdah.write("data/big.bin", "").open("wb") as big:
+        big.truncate(101 << 20)
+    for text in ["1", "2"]:
+        howdah.write("train.py", text)
+        said = howdah("run", "--code", ".", "true").stderr
+        assert "101 MiB of it in data" in said
+        assert ".howdahignore" in said
+    assert "in 1 layer, sent" in said
+    assert (
+        "more than the limit"
+        in howdah(
+            "run",
+            "--code",
+            ".",
+            "--file",
+            "data",
+            "true",
+            env={"HOWDAH_UNPACK_LIMIT": "1m"},
+            status=2,
+        ).stderr
+    )
