@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
 #include "engine/local/local.h"
@@ -54,32 +53,33 @@ hd_fate hd_local_fate(const json_t *handle)
     return alive ? HD_FATE_ALIVE : HD_FATE_DEAD;
 }
 
-static bool has_agent(const hd_run *run, const hd_relatives *all)
+static bool is_child_of_agent(pid_t pid)
 {
-    HD_AUTO(text) char *title = hd_format("howdah-agent %s", run->id);
-    for (size_t i = 0; i < all->count; i++) {
-        HD_AUTO(text) char *path = hd_format("/proc/%d/cmdline", all->items[i].pid);
-        hd_error ignored;
-        HD_AUTO(text) char *words = hd_file_read(path, HD_MIB, NULL, &ignored);
-        /* A title is cut to the length of the command line that it replaced. */
-        if (words && hd_starts_with(words, "howdah-a") && hd_starts_with(title, words))
-            return true;
-    }
-    return false;
+    hd_proc_stat stat = {0};
+    hd_proc_read_stat(pid, &stat);
+    HD_AUTO(text) char *path = hd_format("/proc/%d/comm", stat.parent);
+    hd_error ignored;
+    HD_AUTO(text) char *name = hd_file_read(path, 100, NULL, &ignored);
+    return hd_equal(name, "howdah-agent\n");
 }
 
 void hd_local_clean_up(const hd_run *run, const json_t *handle)
 {
-    hd_relatives all = hd_proc_all();
+    hd_relatives left = hd_proc_all();
+    size_t count = 0;
     /* An agent that survives is already stopping its processes, with their grace time. */
-    bool tended = has_agent(run, &all);
-    for (size_t i = 0; i < all.count && !tended; i++) {
-        pid_t pid = all.items[i].pid;
+    bool tended = false;
+    for (size_t i = 0; i < left.count; i++) {
+        pid_t pid = left.items[i].pid;
         HD_AUTO(text) char *id = hd_proc_read_variable(pid, "HOWDAH_RUN_ID");
-        if (hd_equal(id, run->id) && pid != getpid())
-            kill(pid, SIGKILL);
+        if (!hd_equal(id, run->id) || pid == getpid())
+            continue;
+        left.items[count++].pid = pid;
+        tended = tended || is_child_of_agent(pid);
     }
-    free(all.items);
+    for (size_t i = 0; i < count && !tended; i++)
+        kill(left.items[i].pid, SIGKILL);
+    free(left.items);
     const char *cgroup = hd_json_text(handle, "cgroup", NULL);
     if (!tended && cgroup && hd_ends_with(cgroup, run->id))
         hd_cgroup_remove(cgroup);
