@@ -8,7 +8,7 @@
 #include "base/clock.h"
 
 /* After its exit, for what it left to pass its last output on, as `exec > >(tee log)` does. */
-enum { LAST_OUTPUT_MS = 200 };
+enum { LAST_OUTPUT_MS = 200, LAST_LINES_MS = 50 };
 
 json_t *hd_child_message(const hd_child *child, const char *event)
 {
@@ -149,15 +149,25 @@ void hd_child_exited(hd_child *child, int wait_status, const struct rusage *usag
     if (wait_status != 0)
         hd_raises_receive(child->agent->node->raises);
     child->running = false;
+    int64_t at_us = hd_clock_steady_us();
     bool held_open = hd_output_drain(child->output[0]);
     held_open = hd_output_drain(child->output[1]) || held_open;
+    hd_node *node = child->agent->node;
+    /* The report needs those lines too. This holds the loop up, so it is done at most once a
+     * second. */
+    if (held_open && WIFEXITED(wait_status) && wait_status != 0 && !child->terminated &&
+        at_us / 1000 - node->paused_ms > 1000) {
+        node->paused_ms = at_us / 1000;
+        hd_output_await_end(child->output[1], LAST_LINES_MS / 2);
+        hd_output_await_end(child->output[0], LAST_LINES_MS / 2);
+    }
     child->spare_until_ms =
         held_open && WIFEXITED(wait_status) ? hd_clock_steady_ms() + LAST_OUTPUT_MS : 0;
     child->peak_bytes = HD_MAX(child->peak_bytes, usage->ru_maxrss * HD_KIB);
     child->cpu_ms =
         HD_MAX(child->cpu_ms, milliseconds(usage->ru_utime) + milliseconds(usage->ru_stime));
     read_reports(child, true);
-    hd_child_blame_exit(child, wait_status);
+    hd_child_blame_exit(child, wait_status, at_us);
     int status = WIFSIGNALED(wait_status) ? 128 + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
     tell_exit(child, status, status == 0 && !child->terminated && !child->killed);
 }

@@ -1,4 +1,6 @@
 /* The variables that a user's process gets, on top of the agent's own. */
+#include <string.h>
+
 #include "agent/node.h"
 
 char *hd_child_report_path(const hd_child *child)
@@ -73,6 +75,20 @@ static hd_member member_of(const hd_child *child, const json_t *order)
     };
 }
 
+static void warn_of_overridden(hd_agent *agent, json_t *variables, const hd_env *env)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (variables, name, value) {
+        /* Lists such as PATH are only added to. */
+        const char *wanted = hd_job_variable(agent->node->job, agent->role, name);
+        if (!strstr(hd_env_get(env, name) ?: "", wanted))
+            hd_agent_warn(
+                agent, "Howdah sets %s itself for the role %s, so the job's value is not used%s",
+                name, agent->role->name, hd_ends_with(name, "_PORT") ? "; see --port-range" : "");
+    }
+}
+
 void hd_child_environment(const hd_child *child, const json_t *order, hd_env *env)
 {
     const hd_agent *agent = child->agent;
@@ -81,7 +97,8 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
     add_all(env, agent->role->env);
     hd_workspace_wire(agent->workspace, env);
     offer_thread_counts(agent, env);
-    hd_env_offer(env, "PYTHONUNBUFFERED", "1");
+    if (!hd_job_variable(node->job, agent->role, "PYTHONUNBUFFERED")) /* empty turns it off */
+        hd_env_set(env, "PYTHONUNBUFFERED", "1");
     if (agent->grant->devices)
         hd_env_set(env, "CUDA_VISIBLE_DEVICES", agent->grant->devices);
     add_own(child, order, env);
@@ -89,5 +106,9 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
     if (agent->role->kind == HD_KIND_TASK && node->framework->wire) {
         hd_member member = member_of(child, order);
         node->framework->wire(&member, env);
+    }
+    if (agent->attempt == 0 && agent->grant->slot == agent->role->first_slot && child->proc == 0) {
+        warn_of_overridden(child->agent, node->job->env, env);
+        warn_of_overridden(child->agent, agent->role->env, env);
     }
 }

@@ -22,6 +22,7 @@ typedef struct {
     pid_t pid; /* 0 if there was no raise; not the child's own if a wrapper started Python */
     int64_t at_us, ended_ms;
     char *summary, *traceback;
+    bool warned;
 } hd_raise;
 
 typedef struct hd_child {
@@ -81,6 +82,7 @@ struct hd_node {
     struct event *tend;
     bool strays_terminated;
     bool saved_shared_outputs;
+    int64_t paused_ms;    /* when the loop last waited for a failed child's output */
     int64_t oom_kills[2]; /* the kernel's count, at the last two samples */
     struct {              /* the last search, since most slots repeat it */
         char *key;
@@ -137,7 +139,7 @@ void hd_child_blame(hd_child *child, hd_fault_kind kind, int status, const char 
                     const char *hint);
 void hd_child_blame_raise(hd_child *child, bool suspect);
 /* Does nothing if the exit was clean, or our own doing. */
-void hd_child_blame_exit(hd_child *child, int wait_status);
+void hd_child_blame_exit(hd_child *child, int wait_status, int64_t at_us);
 
 /* raises.c: what the hook in Python processes reports. */
 struct hd_raises *hd_raises_new(hd_node *node, hd_error *err);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -19,7 +20,7 @@ struct hd_output {
     int pipe;
     struct event *readable, *resume;
     bool widened, warned, unannounced;
-    int64_t read_ms;
+    int64_t read_ms, written_ms;
     hd_appender log;
     char *tail; /* kept here, since the log may be dropping */
     size_t tail_len;
@@ -63,6 +64,7 @@ static void keep_tail(hd_output *output, const char *bytes, size_t len)
 static void store(hd_output *output, const char *bytes, size_t len)
 {
     keep_tail(output, bytes, len);
+    output->written_ms = hd_clock_steady_ms();
     const char *problem = NULL;
     if (!afford(output->owner.budget, len)) {
         output->log.dropped += (int64_t)len;
@@ -154,6 +156,19 @@ bool hd_output_drain(hd_output *output)
         continue;
     hd_output_announce(output);
     return output->pipe >= 0;
+}
+
+void hd_output_await_end(hd_output *output, int64_t wait_ms)
+{
+    int64_t deadline_ms = hd_clock_steady_ms() + wait_ms;
+    for (int64_t left_ms = wait_ms; hd_output_drain(output) && left_ms > 0;
+         left_ms = deadline_ms - hd_clock_steady_ms())
+        poll(&(struct pollfd){output->pipe, POLLIN}, 1, (int)left_ms);
+}
+
+int64_t hd_output_last_ms(const hd_output *output)
+{
+    return output ? output->written_ms : 0;
 }
 
 void hd_output_free(hd_output *output)

@@ -39,6 +39,12 @@ bool hd_output_drain(hd_output *output);
 /* Repeats news that could not be sent. */
 void hd_output_announce(hd_output *output);
 
+/* Waits at most this long for the last writer to close the pipe. */
+void hd_output_await_end(hd_output *output, int64_t wait_ms);
+
+/* When it was last written to, by the steady clock; 0 for never. */
+int64_t hd_output_last_ms(const hd_output *output);
+
 /* The last lines as printable text; empty if there are none. The caller frees. */
 char *hd_output_tail(const hd_output *output, int lines);
 

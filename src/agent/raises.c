@@ -2,7 +2,6 @@
  * carry on after a Python that it started has failed. It becomes a fault when the process fails,
  * or when it was the process itself that raised and it is slow to exit. */
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -11,8 +10,9 @@
 #include "base/file.h"
 
 enum {
-    EXIT_PATIENCE_MS = 2000, /* for its traceback and exit handlers, before any SIGTERM */
-    CARRY_ON_MS = 1000,      /* a wrapper that lives this much longer than the raiser is cleared */
+    EXIT_PATIENCE_MS = 2000, /* for it to exit by itself, before its peers are stopped */
+    STUCK_MS = 10000,
+    CARRY_ON_MS = 1000, /* a wrapper that lives this much longer than the raiser is cleared */
     REVIEW_MS = 100,
 };
 
@@ -39,8 +39,16 @@ static bool review(hd_child *child, int64_t now_ms)
             hd_child_blame_raise(child, false);
         return true;
     }
-    if (!raise->ended_ms && kill(raise->pid, 0) < 0)
+    hd_proc_stat raiser;
+    if (!raise->ended_ms && (!hd_proc_read_stat(raise->pid, &raiser) || raiser.zombie))
         raise->ended_ms = now_ms;
+    if (!raise->ended_ms && !raise->warned && now_ms - raise->at_us / 1000 >= STUCK_MS) {
+        raise->warned = true;
+        hd_agent_warn(child->agent,
+                      "%s: the Python with pid %d raised, and has not exited; if it is the "
+                      "program itself, start it with `exec` so that this fails the attempt: %.300s",
+                      child->name.text, raise->pid, raise->summary);
+    }
     if (raise->ended_ms && now_ms - raise->ended_ms >= CARRY_ON_MS) {
         raise->pid = 0;
         hd_agent_tell(child->agent, hd_child_message(child, "cleared"));
@@ -72,7 +80,9 @@ static void note_raise(struct hd_raises *raises, hd_child *child, pid_t pid, con
     child->raise.ended_ms = 0;
     hd_replace(&child->raise.summary, field[SUMMARY]);
     hd_replace(&child->raise.traceback, field[TRACEBACK]);
-    child->spare_until_ms = hd_clock_steady_ms() + EXIT_PATIENCE_MS;
+    /* Its exit handlers may be saving a checkpoint, which SIGTERM would cut short. */
+    child->spare_until_ms =
+        hd_clock_steady_ms() + HD_MAX(EXIT_PATIENCE_MS, raises->node->job->grace_ms / 2);
     hd_child_blame_raise(child, true);
     hd_loop_after(raises->review, REVIEW_MS);
 }

@@ -10,7 +10,7 @@ enum { MOST_BYTES = 4 << 20, MOST_BYTES_AT_END = 64 << 20 };
 
 struct hd_reports {
     char *path;
-    int64_t offset, line_number;
+    int64_t offset, line_number, time_ms;
     bool skipping; /* the rest of a line that is too long */
     bool complained;
     json_t *metrics, *fresh_metrics;
@@ -143,8 +143,12 @@ int hd_reports_read(hd_reports *reports, bool ended, hd_error *err)
     struct stat info;
     if (stat(reports->path, &info) < 0 || !S_ISREG(info.st_mode))
         return 0;
-    if (info.st_size < reports->offset) /* it was overwritten, not appended to */
+    int64_t time_ms = info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
+    /* It was overwritten, not appended to. */
+    if (info.st_size < reports->offset ||
+        (info.st_size == reports->offset && time_ms != reports->time_ms))
         reports->offset = reports->line_number = 0;
+    reports->time_ms = time_ms;
     int64_t most = ended ? MOST_BYTES_AT_END : MOST_BYTES;
     if (ended && info.st_size - reports->offset > most) {
         reports->offset = info.st_size - most; /* the last values are in the last lines */
@@ -155,7 +159,6 @@ int hd_reports_read(hd_reports *reports, bool ended, hd_error *err)
     HD_AUTO(fd) int fd = open(reports->path, O_RDONLY | O_CLOEXEC);
     size_t capacity = HD_MIN(info.st_size - reports->offset, HD_LONGEST_REPORT + 1);
     HD_AUTO(text) char *bytes = hd_resize(NULL, capacity, 1);
-    int64_t time_ms = info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
     bool complained = reports->complained;
     for (int64_t stop = reports->offset + most; reports->offset < stop;) {
         ssize_t got = pread(fd, bytes, capacity, reports->offset);

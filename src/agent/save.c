@@ -1,6 +1,5 @@
 /* --output: files of the working directory that go into the record when the run ends. */
 #include <errno.h>
-#include <string.h>
 
 #include "agent/node.h"
 #include "base/file.h"
@@ -27,7 +26,11 @@ static int copy_output(const char *from, const char *to, hd_error *err)
         HD_AUTO(text) char *source = hd_format("%s/%s", from, below.entries[i].name);
         HD_AUTO(text) char *target = hd_format("%s/%s", to, below.entries[i].name);
         hd_error problem;
-        if (copy_file(source, target, &below.entries[i], &problem) < 0) {
+        bool linked_folder = below.entries[i].is_link && below.entries[i].is_dir;
+        if (linked_folder)
+            hd_fail(&problem, 0, NULL, "%s is a link to a folder; name it with its own --output",
+                    source);
+        if (linked_folder || copy_file(source, target, &below.entries[i], &problem) < 0) {
             *err = problem;
             result = -1;
         }
@@ -45,10 +48,8 @@ static json_t *copy_outputs(void *context, hd_error *err)
     for (size_t i = 0; i < job->outputs.count; i++) {
         const char *output = job->outputs.items[i];
         HD_AUTO(text) char *from = hd_path_absolute(output, agent->workspace->dir);
-        bool inside = output[0] != '/' && output[0] != '~' && !strstr(output, "..");
-        HD_AUTO(text)
-        char *name = hd_format("outputs/%s/%s", first ? "" : task.text,
-                               inside ? output : hd_path_name(from));
+        HD_AUTO(text) char *kept_as = hd_job_output_name(output);
+        HD_AUTO(text) char *name = hd_format("outputs/%s/%s", first ? "" : task.text, kept_as);
         HD_AUTO(text) char *to = hd_path_absolute(name, agent->node->setup->run->dir);
         /* Often only the first task writes a model. */
         if (copy_output(from, to, err) < 0 && (first || err->cause != ENOENT))

@@ -43,12 +43,9 @@ bool hd_proc_read_stat(pid_t pid, hd_proc_stat *stat)
 
 hd_proc_memory hd_proc_read_memory(pid_t pid)
 {
-    HD_AUTO(text) char *text = read_entry(pid, "statm", NULL);
-    char *at = text ? strchr(text, ' ') : NULL;
-    if (!at)
-        return (hd_proc_memory){0};
-    int64_t resident = strtoll(at, &at, 10), mapped = strtoll(at, &at, 10);
-    return (hd_proc_memory){resident * getpagesize(), (resident - mapped) * getpagesize()};
+    HD_AUTO(text) char *text = read_entry(pid, "status", NULL);
+    int64_t anonymous = number_after(text, "\nRssAnon:") + number_after(text, "\nRssShmem:");
+    return (hd_proc_memory){number_after(text, "\nVmRSS:") * HD_KIB, anonymous * HD_KIB};
 }
 
 int64_t hd_proc_read_share(pid_t pid)

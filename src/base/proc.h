@@ -18,7 +18,7 @@ bool hd_proc_read_stat(pid_t pid, hd_proc_stat *stat);
 
 typedef struct {
     int64_t resident;
-    int64_t anonymous; /* the part that is not mapped files, which the kernel can drop */
+    int64_t anonymous; /* all but mapped files, which the kernel can drop */
 } hd_proc_memory;
 
 hd_proc_memory hd_proc_read_memory(pid_t pid);

@@ -98,9 +98,9 @@ bool hd_text_is_utf8(const char *bytes, size_t len)
     return true;
 }
 
-/* The length of the ESC [ ... letter sequence that starts here, or 0. */
-static size_t escape_length(const unsigned char *at, size_t left)
+size_t hd_text_escape_length(const char *bytes, size_t left)
 {
+    const unsigned char *at = (const unsigned char *)bytes;
     if (left < 3 || at[0] != 0x1b || at[1] != '[')
         return 0;
     size_t len = 2;
@@ -114,7 +114,7 @@ char *hd_text_printable(const char *bytes, size_t len)
     char *text = hd_alloc(len * 3 + 1, 1), *out = text;
     const unsigned char *at = (const unsigned char *)bytes, *end = at + len;
     while (at < end) {
-        size_t step = escape_length(at, end - at);
+        size_t step = hd_text_escape_length((const char *)at, end - at);
         if (step) {
             at += step;
             continue;

@@ -25,6 +25,8 @@ bool hd_ends_with(const char *text, const char *suffix);
 const char *hd_getenv(const char *name);
 
 bool hd_text_is_utf8(const char *bytes, size_t len);
+/* The length of the terminal's ESC [ ... letter sequence that starts here, or 0. */
+size_t hd_text_escape_length(const char *bytes, size_t left);
 /* Any bytes as text that is safe in JSON and on a terminal: invalid UTF-8 and control
  * characters other than newline and tab become U+FFFD, and colour sequences are dropped. */
 char *hd_text_printable(const char *bytes, size_t len);

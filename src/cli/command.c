@@ -71,6 +71,9 @@ static int refuse_flag(const hd_command *command, const char *word, hd_error *er
     hd_refuse_unknown(err, "option", name, &names);
     if (command->ends_in_program && !hd_text_nearest(name, &names))
         hd_hint(err, "see --help; your program's own options go after its name");
+    for (const char *const *pair = command->foreign_flags; pair && *pair; pair += 2)
+        if (hd_starts_with(name, pair[0]))
+            hd_hint(err, "%s", pair[1]);
     return -1;
 }
 

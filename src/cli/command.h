@@ -42,6 +42,8 @@ typedef struct hd_command {
     const hd_flag *flags;
     /* Flags that are not known at compile time, listed first. May be NULL. */
     const hd_flag *(*more_flags)(void);
+    /* Pairs of another tool's flag and the hint for it, then NULL. May be NULL. */
+    const char *const *foreign_flags;
     size_t least_words, most_words;
     bool ends_in_program; /* the first word ends the flags, so the rest reaches a program */
     /* Returns the exit status, or -1 with err set. */

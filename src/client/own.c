@@ -17,6 +17,7 @@
 enum {
     CLOSED_READER_MS = 3000, /* a run may take this long to finish after `| head` has left */
     BACKLOG_MS = 1000,       /* for printing, once a run that was interrupted has ended */
+    SAME_INTERRUPT_MS = 20,  /* `timeout` and the like signal both us and our group */
     STORE_NEWS_MS = 2000,
     SILENCE_MS = 2 * HD_BEAT_MS * HD_SILENT_BEATS,
     FORCED_SILENCE_MS = 2 * HD_KILL_MS,
@@ -37,15 +38,19 @@ static void say_to_coordinator(const char *line)
 
 static void on_interrupt(int signal)
 {
+    static int64_t first_ms;
     int saved = errno;
-    if (signal != SIGALRM) {
-        /* A closing terminal sends SIGHUP more than once, and that is no request to hurry. */
-        interrupts = signal == SIGHUP ? HD_MAX(interrupts, 1) : interrupts + 1;
-        say_to_coordinator(interrupts > 1     ? STOP(true, "stopped by a second interrupt")
-                           : signal == SIGINT ? STOP(false, "stopped by Ctrl-C")
+    int64_t now_ms = hd_clock_steady_ms();
+    if (signal != SIGALRM && !interrupts) {
+        interrupts = 1;
+        first_ms = now_ms;
+        say_to_coordinator(signal == SIGINT ? STOP(false, "stopped by Ctrl-C")
                            : signal == SIGTERM
                                ? STOP(false, "stopped because its client got SIGTERM")
                                : STOP(false, "stopped because its terminal closed"));
+    } else if (signal == SIGINT && now_ms - first_ms >= SAME_INTERRUPT_MS) {
+        interrupts++;
+        say_to_coordinator(STOP(true, "stopped by a second interrupt"));
     }
     alarm(1); /* from now on no write blocks for good */
     errno = saved;
@@ -153,7 +158,8 @@ static void wait_for_store(owner *self, const hd_run *run)
     }
 }
 
-static void follow_to_the_end(owner *self, const hd_launch *launch, bool json)
+/* False if output could not be read or written. */
+static bool follow_to_the_end(owner *self, const hd_launch *launch, bool json)
 {
     hd_follow_options options = {.attempt = -1,
                                  .narrate = true,
@@ -162,7 +168,7 @@ static void follow_to_the_end(owner *self, const hd_launch *launch, bool json)
                                  .context = self};
     HD_AUTO(follower) hd_follower *follower = hd_follower_new(launch->run, &options);
     hd_error err;
-    int wait_ms = 0, result = 0;
+    int wait_ms = 0;
     for (listen_for(self, 2); !is_over(self); listen_for(self, wait_ms)) {
         /* A record that cannot be read is no reason to stop training. */
         wait_ms = hd_follower_step(follower, &err) > 0 ? 0 : hd_follow_pause_ms(wait_ms);
@@ -172,11 +178,12 @@ static void follow_to_the_end(owner *self, const hd_launch *launch, bool json)
     if (!self->outcome)
         hd_process_sweep(self->hung_up ? launch->job->grace_ms + 1000 : 0, was_inherited,
                          is_hurried, self);
-    result = hd_follower_finish(follower, &err);
+    int result = hd_follower_finish(follower, &err);
     if (result < 0)
         hd_error_print(&err);
     else if (hd_follower_gave_up(follower))
         hd_say("not all output was shown; `howdah logs %s` has it", launch->run->id);
+    return result == 0;
 }
 
 static int conclude(owner *self, const hd_run *run, bool json, hd_error *err)
@@ -228,8 +235,9 @@ int hd_own_attached(const hd_engine *engine, const hd_launch *launch, bool json,
     if (launch_run(&self, engine, launch, err) < 0)
         return -1;
     catch_interrupts();
-    follow_to_the_end(&self, launch, json);
-    return conclude(&self, launch->run, json, err);
+    bool shown = follow_to_the_end(&self, launch, json);
+    int status = conclude(&self, launch->run, json, err);
+    return status == 0 && !shown ? HD_EXIT_FAILURE : status;
 }
 
 int hd_own_detached(const hd_engine *engine, const hd_launch *launch, bool json, hd_error *err)

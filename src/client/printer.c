@@ -6,10 +6,11 @@
 
 #include "base/clock.h"
 
-enum { CHUNK = 256 << 10 };
+enum { CHUNK = 256 << 10, SHORT = 64 << 10 };
 /* Off a terminal each drawing of a bar is a line, so one that may be half written waits a bit. */
 enum { BAR_SETTLES_MS = 300 };
 
+#define CURSOR_UP "\033[A"
 #define CLEAR_LINE "\r\033[K"
 #define WRAP_OFF "\033[?7l"
 #define WRAP_ON "\033[?7h"
@@ -40,7 +41,7 @@ struct hd_printer {
     int bar_fd; /* where a drawing is on the screen, or 0 */
     int fd;     /* that the buffer is for */
     size_t used;
-    char *buffer, *chunk;
+    char *buffer, *chunk, *line;
 };
 
 hd_printer *hd_printer_new(bool raw, hd_give_up *give_up, void *context)
@@ -52,7 +53,8 @@ hd_printer *hd_printer_new(bool raw, hd_give_up *give_up, void *context)
                             context,
                             .is_terminal = {false, !dumb && isatty(1), !dumb && isatty(2)},
                             .buffer = hd_resize(NULL, CHUNK, 1),
-                            .chunk = hd_resize(NULL, CHUNK, 1)};
+                            .chunk = hd_resize(NULL, CHUNK, 1),
+                            .line = hd_resize(NULL, SHORT, 1)};
     return printer;
 }
 
@@ -71,6 +73,7 @@ void hd_printer_free(hd_printer *printer)
     hd_printer_forget(printer);
     free(printer->buffer);
     free(printer->chunk);
+    free(printer->line);
     free(printer);
 }
 
@@ -156,15 +159,61 @@ static int put_again(hd_printer *printer, const hd_printed_log *log, span bytes,
     return 0;
 }
 
-/* Prints `earlier` and then `rest` as one line, or on a terminal as a drawing that the next
- * output replaces. */
-static int print(hd_printer *printer, const hd_printed_log *log, span earlier, const char *rest,
-                 size_t len, bool drawing, hd_error *err)
+/* Keeps colours, and drops what moves or hides the cursor: the screen is shared. In place. */
+static size_t drop_cursor_controls(char *text, size_t len)
 {
-    drawing = drawing && printer->is_terminal[log->fd];
+    char *out = text;
+    for (const char *at = text, *end = text + len; at < end;) {
+        size_t escape = hd_text_escape_length(at, end - at);
+        if (escape && at[escape - 1] != 'm')
+            at += escape;
+        else
+            *out++ = *at++;
+    }
+    return out - text;
+}
+
+static bool is_blank(const char *text, size_t len)
+{
+    while (len && text[len - 1] == ' ')
+        len--;
+    return len == 0;
+}
+
+/* Puts a short piece together in printer->line. Returns its length, or -1. */
+static ssize_t gather(hd_printer *printer, const hd_printed_log *log, span earlier,
+                      const char *rest, size_t len, hd_error *err)
+{
+    size_t used = 0, wanted = earlier.end - earlier.start;
+    for (ssize_t got = 1; used < wanted && got > 0; used += got)
+        if ((got = hd_stream_read(log->stream, earlier.start + (int64_t)used, printer->line + used,
+                                  wanted - used, err)) < 0)
+            return -1;
+    memcpy(printer->line + used, rest, len);
+    return (ssize_t)(used + len);
+}
+
+typedef enum { LINE, DRAWING, LAST_DRAWING } form;
+
+/* Prints `earlier` and then `rest` as one line. On a terminal, the next output replaces a
+ * drawing. A blank one is a bar wiping itself out. */
+static int print(hd_printer *printer, const hd_printed_log *log, span earlier, const char *rest,
+                 size_t len, form as, hd_error *err)
+{
     erase_bar(printer);
+    if (earlier.end - earlier.start + (int64_t)len <= SHORT) {
+        ssize_t gathered = gather(printer, log, earlier, rest, len, err);
+        if (gathered < 0)
+            return -1;
+        rest = printer->line;
+        len = drop_cursor_controls(printer->line, gathered);
+        earlier.start = earlier.end;
+        if (as != LINE && is_blank(rest, len))
+            return 0;
+    }
+    bool in_place = as == DRAWING && printer->is_terminal[log->fd];
     switch_to(printer, log->fd);
-    if (drawing)
+    if (in_place)
         put_text(printer, WRAP_OFF);
     /* Keeps a line in one write where it can be. */
     if (log->tag_len + len + 1 > CHUNK - printer->used)
@@ -172,9 +221,20 @@ static int print(hd_printer *printer, const hd_printed_log *log, span earlier, c
     put(printer, log->tag, log->tag_len);
     int result = put_again(printer, log, earlier, err);
     put(printer, rest, len);
-    put_text(printer, drawing ? WRAP_ON : "\n");
-    printer->bar_fd = drawing ? log->fd : 0;
+    put_text(printer, in_place ? WRAP_ON : "\n");
+    printer->bar_fd = in_place ? log->fd : 0;
     return result;
+}
+
+/* A nested bar is drawn one line down and climbs back, so its newline ends nothing. */
+static bool climbs_back(const hd_printed_log *log, span piece)
+{
+    char last[sizeof CURSOR_UP] = "";
+    int64_t len = (int64_t)strlen(CURSOR_UP);
+    hd_error ignored; /* printing it will say */
+    return piece.end - piece.start >= len &&
+           hd_stream_read(log->stream, piece.end - len, last, len, &ignored) == len &&
+           hd_equal(last, CURSOR_UP);
 }
 
 /* The piece is complete with these bytes, and `ending` follows it. */
@@ -185,17 +245,18 @@ static int end_piece(hd_printer *printer, hd_printed_log *log, const char *rest,
     bool empty = whole.start == whole.end, was_redrawing = log->redrawing;
     bool shown = was_redrawing && log->drawn.start == whole.start && log->drawn.end == whole.end;
     log->piece = (span){whole.end + 1, whole.end + 1};
-    log->redrawing = ending == '\r';
-    if (ending == '\r') {
+    log->redrawing = ending == '\r' || (was_redrawing && climbs_back(log, whole));
+    if (log->redrawing) {
         log->drawn = empty ? log->drawn : whole;
-        return empty || shown ? 0 : print(printer, log, earlier, rest, len, true, err);
+        return empty || shown ? 0 : print(printer, log, earlier, rest, len, DRAWING, err);
     }
     span last = log->drawn;
     log->drawn = (span){0};
     if (!was_redrawing || !(empty || shown) || last.start == last.end)
-        return print(printer, log, earlier, rest, len, false, err);
+        return print(printer, log, earlier, rest, len,
+                     was_redrawing && !empty ? LAST_DRAWING : LINE, err);
     /* A bar has ended. On a terminal its last drawing must become a line that stays. */
-    return printer->is_terminal[log->fd] ? print(printer, log, last, "", 0, false, err) : 0;
+    return printer->is_terminal[log->fd] ? print(printer, log, last, "", 0, LAST_DRAWING, err) : 0;
 }
 
 /* The end of the piece that starts here. CR LF is a newline, and keeps its CR. */
@@ -212,11 +273,12 @@ static const char *find_ending(const char *at, const char *end, bool has_returns
 static int print_chunk(hd_printer *printer, hd_printed_log *log, size_t len, hd_error *err)
 {
     const char *at = printer->chunk, *end = at + len;
-    bool has_returns = memchr(at, '\r', len);
+    bool has_returns = memchr(at, '\r', len), has_escapes = memchr(at, '\033', len);
     for (const char *ending; (ending = find_ending(at, end, has_returns)); at = ending + 1) {
         size_t size = ending + 1 - at;
-        bool plain = *ending == '\n' && !log->redrawing && log->piece.start == log->piece.end &&
-                     printer->fd == log->fd && !printer->bar_fd;
+        bool plain = *ending == '\n' && !has_escapes && !log->redrawing &&
+                     log->piece.start == log->piece.end && printer->fd == log->fd &&
+                     !printer->bar_fd;
         if (plain && log->tag_len + size <= CHUNK - printer->used) {
             put(printer, log->tag, log->tag_len);
             put(printer, at, size);
@@ -267,7 +329,7 @@ int hd_printer_flush(hd_printer *printer, hd_error *err)
         if (printer->is_terminal[log->fd] ||
             hd_clock_steady_ms() - log->grew_ms >= BAR_SETTLES_MS) {
             log->drawn = log->piece;
-            result = print(printer, log, log->piece, "", 0, true, err);
+            result = print(printer, log, log->piece, "", 0, DRAWING, err);
         }
     }
     write_out(printer);

@@ -52,7 +52,7 @@ static json_t *describe(const hd_coordinator *self, const hd_fault *fault)
     HD_AUTO(text)
     char *words =
         note ? hd_copy(hd_json_text(note, "message", "")) : describe_own(self, fault, &hint);
-    if (fault->echo && !hint && self->job->process_count > 1)
+    if (fault->echo == HD_ECHO && !hint && self->job->process_count > 1)
         hint = "it lost a connection, and no other task failed first: look for one that ended "
                "early or hung";
     bool has_task = fault->slot >= 0, has_process = fault->proc >= 0;

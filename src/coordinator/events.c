@@ -46,7 +46,7 @@ static hd_fault decode_fault(hd_coordinator *self, json_t *event, const hd_event
         .proc = decoded->proc,
         .status = (int)(hd_json_int(event, "status", 0) & 255),
         .suspect = hd_json_flag(event, "suspect"),
-        .echo = hd_json_flag(event, "echo"),
+        .echo = (hd_echo)HD_MIN((uint64_t)hd_json_int(event, "echo", 0), (uint64_t)HD_ECHO),
         .host = decoded->slot < 0 || host_us < 0
                     ? -1
                     : hd_layout_host_number(self->layout, decoded->slot),
@@ -136,6 +136,10 @@ static void perform(hd_coordinator *self, const hd_action *action, bool *may_sta
             *may_start = hd_attempt_start(self, event);
         else if (action->verb == HD_DO_CLOSE_ATTEMPT)
             hd_attempt_end(self);
+        else if (action->verb == HD_DO_FINISH && self->job->outputs.count && !self->saved)
+            hd_coordinator_notice(
+                self,
+                "the outputs were not saved: no agent was left to do it, or it was cut short");
         write_down(self, event);
     }
 }
@@ -146,6 +150,7 @@ static void step(hd_coordinator *self, json_t *event)
     hd_event decoded;
     if (!decode(self, event, &decoded))
         return;
+    self->saved = self->saved || decoded.type == HD_ON_SAVED;
     hd_actions actions = hd_gang_step(self->gang, &decoded);
     bool may_start = true;
     for (size_t i = 0; i < actions.count && !self->replaying; i++)

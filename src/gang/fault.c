@@ -76,10 +76,11 @@ size_t hd_fault_blame(hd_fault *faults, size_t count)
 {
     /* An echo is to blame only if there is nothing else. */
     size_t kept = 0;
-    for (size_t i = 0; i < count; i++)
-        if (!faults[i].echo)
-            keep(faults, &kept, i);
-    count = kept ? kept : count;
+    for (hd_echo grade = HD_NO_ECHO; grade <= HD_ECHO && !kept; grade++)
+        for (size_t i = 0; i < count; i++)
+            if (faults[i].echo == grade)
+                keep(faults, &kept, i);
+    count = kept;
 
     /* One clock orders a host's faults. Each host counts from the first news of any of them. */
     qsort(faults, count, sizeof *faults, by_host_then_time);

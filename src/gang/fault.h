@@ -38,14 +38,20 @@ extern const hd_fault_traits hd_faults[HD_FAULT_KINDS];
 /* HD_FAULT_KINDS for an unknown name. */
 hd_fault_kind hd_fault_kind_named(const char *name);
 
+/* A complaint of a lost connection, such as the peers of the true cause make. */
+typedef enum {
+    HD_NO_ECHO,
+    HD_MAYBE_ECHO, /* in words that a lost database or store would give too */
+    HD_ECHO,       /* from the library that links the workers */
+} hd_echo;
+
 typedef struct {
     hd_fault_kind kind;
     int slot, proc; /* -1 where the fault has none */
     int status;
     /* Only a raise so far: the process may yet carry on or end well. */
     bool suspect;
-    /* It complains of a lost connection, as the peers of the true cause do. */
-    bool echo;
+    hd_echo echo;
     int host;        /* equal for slots that share a clock; -1 if host_us means nothing */
     int64_t host_us; /* when it happened, by that clock */
     int64_t seen_ms; /* when the coordinator first heard of it */

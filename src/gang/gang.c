@@ -236,7 +236,7 @@ static void save_outputs(hd_gang *gang)
 {
     enter(gang, HD_SAVING, HD_SAVE_MS);
     EACH_SLOT (slot) {
-        set_owing(gang, slot, slot->ran && gang->job->outputs.count && !gang->forced);
+        set_owing(gang, slot, slot->ran && gang->job->outputs.count);
         if (slot->owes)
             give_order(gang, slot, HD_ORDER_SAVE);
     }
@@ -359,12 +359,14 @@ static void on_fault(hd_gang *gang, hd_fault fault)
     }
     /* News of the true cause may come late, so it counts until the attempt is drained. */
     bool open = is_active(gang) || (gang->phase == HD_DRAINING && gang->ending == BY_FAULT);
-    if (fault.proc < 0)
-        fault.suspect = fault.echo = false;
+    if (fault.proc < 0) {
+        fault.suspect = false;
+        fault.echo = HD_NO_ECHO;
+    }
     if (!open || !keep_fault(gang, fault) || gang->phase == HD_DRAINING)
         return;
     bool settling = gang->phase == HD_SETTLING;
-    if (settling ? fault.echo : fault.suspect)
+    if (settling ? fault.echo != HD_NO_ECHO : fault.suspect)
         return;
     if (fault.echo && gang->phase == HD_RUNNING && !has_more_than_echoes(gang))
         enter(gang, HD_SETTLING, HD_SETTLE_MS);

@@ -125,6 +125,19 @@ static int take_variables(json_t *env, hd_error *err)
                      "the job takes variables from your environment that are not set: %s", names);
 }
 
+static int check_words(const hd_strings *command, hd_error *err)
+{
+    for (size_t i = 0; i < command->count; i++) {
+        const char *word = command->items[i], *fd = strstr(word, "/dev/fd/");
+        if (strlen(word) >= 128 << 10)
+            return hd_refuse(err, "put it in a file", "an argument is longer than Linux's 128 KiB");
+        if (fd && (fd == word || fd[-1] == '=') && strtol(fd + strlen("/dev/fd/"), NULL, 10) > 2)
+            return hd_refuse(err, "write a file in place of <(...)",
+                             "tasks do not inherit descriptors, such as %.60s", fd);
+    }
+    return 0;
+}
+
 static int resolve_role(hd_job *job, hd_role *role, hd_error *err)
 {
     const hd_role *top = &job->top;
@@ -154,7 +167,8 @@ static int resolve_role(hd_job *job, hd_role *role, hd_error *err)
                          "name a program, as in `howdah run -n 2 train.py`, or give the job "
                          "file a `command`",
                          "the role \"%s\" has nothing to run", role->name);
-    return take_variables(role->env, err);
+    return check_words(&role->command, err) < 0 ? hd_job_locate(job, role, "command", err)
+                                                : take_variables(role->env, err);
 }
 
 /* Rank 0 belongs to a chief, wherever the file lists it. */
@@ -195,6 +209,29 @@ static int number_slots(hd_job *job, hd_error *err)
     return 0;
 }
 
+char *hd_job_output_name(const char *output)
+{
+    HD_AUTO(text) char *clean = hd_path_absolute(output, "/");
+    bool inside = output[0] != '/' && output[0] != '~' && !strstr(clean, "/../") &&
+                  !hd_ends_with(clean, "/..");
+    return hd_copy(inside ? clean + 1 : hd_path_name(clean));
+}
+
+static int check_outputs(const hd_job *job, hd_error *err)
+{
+    HD_AUTO(json) json_t *names = hd_must(json_object());
+    for (size_t i = 0; i < job->outputs.count; i++) {
+        HD_AUTO(text) char *name = hd_job_output_name(job->outputs.items[i]);
+        if (hd_equal(name, "..") || json_object_get(names, name)) {
+            hd_refuse(err, "name the folder that holds it",
+                      "%.200s would have no name of its own in the record", job->outputs.items[i]);
+            return hd_job_locate(job, NULL, "output", err);
+        }
+        json_object_set_new(names, name, json_true());
+    }
+    return 0;
+}
+
 /* The script's name says more than the interpreter's. */
 static char *default_name(const hd_strings *command)
 {
@@ -219,7 +256,8 @@ int hd_job_resolve(hd_job *job, hd_error *err)
     for (int i = 0; i < job->role_count; i++)
         if (resolve_role(job, &job->roles[i], err) < 0)
             return -1;
-    if (number_slots(job, err) < 0 || take_variables(job->env, err) < 0)
+    if (number_slots(job, err) < 0 || check_outputs(job, err) < 0 ||
+        take_variables(job->env, err) < 0)
         return -1;
     fall_back(&job->restarts, 0);
     fall_back(&job->grace_ms, 10000);

@@ -82,6 +82,10 @@ const char *hd_job_variable(const hd_job *job, const hd_role *role, const char *
 /* Whether each task starts in a directory that is made for it, rather than in workdir. */
 bool hd_job_has_own_workdir(const hd_job *job);
 
+/* An output's path in the record: as given if it is inside the working directory, or else its
+ * last name. The caller frees. */
+char *hd_job_output_name(const char *output);
+
 const hd_role *hd_job_role_of(const hd_job *job, int slot);
 /* Processes too are numbered across the roles. */
 int hd_job_process_number(const hd_job *job, int slot, int proc);

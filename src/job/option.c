@@ -239,18 +239,28 @@ int hd_option_set(hd_job *job, hd_role *role, const hd_option *option, const cha
     return hd_wrap(err, "%s", origin.place);
 }
 
+static int override_variables(hd_job *job, const hd_option *option, const char *text,
+                              hd_origin origin, hd_error *err)
+{
+    HD_AUTO(json) json_t *earlier = job->env;
+    job->env = hd_must(json_object());
+    int result = hd_option_set(job, NULL, option, text, origin, err);
+    for (void *at = json_object_iter(job->env); at; at = json_object_iter_next(job->env, at))
+        for (int i = 0; i < job->role_count; i++)
+            json_object_del(job->roles[i].env, json_object_iter_key(at));
+    json_object_update_missing(job->env, earlier);
+    return result;
+}
+
 int hd_job_set_flag(hd_job *job, const char *name, const char *text, hd_error *err)
 {
     const hd_option *option = hd_option_find(name, false, err);
     HD_AUTO(text) char *place = hd_format("--%s", name);
     hd_origin origin = {place, NULL};
+    if (option && (option->type == HD_OPTION_ENV || option->type == HD_OPTION_ENV_FILE))
+        return override_variables(job, option, text, origin, err);
     if (!option || hd_option_set(job, NULL, option, text, origin, err) < 0)
         return -1;
-    if (option->type == HD_OPTION_ENV) {
-        HD_AUTO(text) char *variable = hd_copy_part(text, strcspn(text, "="));
-        for (int i = 0; i < job->role_count; i++)
-            json_object_del(job->roles[i].env, variable);
-    }
     bool for_sidecars = hd_equal(name, "linger");
     for (int i = 0; i < job->role_count && option->scope == HD_IN_ROLE; i++) {
         hd_role *role = &job->roles[i];

@@ -70,6 +70,7 @@ static void check_closed_attempt(world *w)
 static void check_start(world *w)
 {
     for (int i = 0; i < w->job->slot_count; i++) {
+        CHECK(w->engine.replaces_slots || w->agents[i].requests == w->agents[0].requests);
         bool prepared = w->agents[i].attempt == w->attempts - 1;
         CHECK(prepared || hd_job_role_of(w->job, i)->kind == HD_KIND_SIDECAR);
     }

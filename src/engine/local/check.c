@@ -6,6 +6,9 @@
 #include "base/file.h"
 #include "engine/local/local.h"
 
+/* With more, HOWDAH_CLUSTER could pass the 128 KiB that Linux allows a variable. */
+enum { MOST_SLOTS = 2500 };
+
 void hd_local_devices(const hd_job *job, hd_strings *devices)
 {
     const char *name = "CUDA_VISIBLE_DEVICES";
@@ -55,11 +58,14 @@ static int check_file_limit(const hd_job *job, hd_error *err)
 
 int hd_local_check(hd_job *job, hd_error *err)
 {
-    if (!job->code && !hd_is_dir(job->workdir)) {
-        hd_refuse(err, "name another with --workdir", "the working directory %s does not exist",
-                  job->workdir);
+    if (!job->code && (!hd_is_dir(job->workdir) || access(job->workdir, X_OK) < 0)) {
+        hd_refuse(err, "name another with --workdir",
+                  "the working directory %s does not exist, or cannot be entered", job->workdir);
         return hd_job_locate(job, NULL, "workdir", err);
     }
+    if (job->slot_count > MOST_SLOTS)
+        return hd_refuse(err, "use fewer instances, with --procs in each",
+                         "one machine runs at most %d tasks", MOST_SLOTS);
     hd_address address;
     if (hd_net_interface_address(job->interface, &address, err) < 0)
         return hd_job_locate(job, NULL, "interface", err);

@@ -72,7 +72,10 @@ void hd_local_clean_up(const hd_run *run, const json_t *handle)
     for (size_t i = 0; i < left.count; i++) {
         pid_t pid = left.items[i].pid;
         HD_AUTO(text) char *id = hd_proc_read_variable(pid, "HOWDAH_RUN_ID");
-        if (!hd_equal(id, run->id) || pid == getpid())
+        /* A user's own shell may export the id too. */
+        HD_AUTO(text)
+        char *agent = hd_equal(id, run->id) ? hd_proc_read_variable(pid, "HOWDAH_AGENT") : NULL;
+        if (!agent || pid == getpid())
             continue;
         left.items[count++].pid = pid;
         tended = tended || is_child_of_agent(pid);

@@ -7,7 +7,7 @@ from gangs import sh, statuses
 
 
 def test_the_report_has_the_task_host_status_lines_and_logs(howdah):
-    script = "if [ $RANK = 3 ]; then seq 100 >&2; echo noise; exit 7; fi; sleep 600"
+    script = "if [ $RANK = 3 ]; then echo noise; sleep 0.5; seq 100 >&2; exit 7; fi; sleep 600"
     done = howdah("run", "-n", 2, "--procs", 2, *sh(script), status=7)
     run = howdah.show()
     report = done.stderr[done.stderr.index("failed after") :]
@@ -129,7 +129,7 @@ AT_EXIT = f"atexit.register(hang_up_and_linger)\n{RAISE}"
 )
 def test_a_rank_that_raised_is_blamed_though_its_peers_die_sooner(howdah, command, peers, culprit):
     howdah.write("peers.py", PEERS.format(peers=peers, culprit=culprit))
-    howdah("run", "-n", 3, *command, status=1)
+    howdah("run", "-n", 3, "--grace", 4, *command, status=1)
     cause = howdah.show()["cause"]
     assert (cause["kind"], cause["message"]) == (
         "exception",
@@ -141,7 +141,7 @@ def test_a_rank_that_raised_is_blamed_though_its_peers_die_sooner(howdah, comman
 
 def test_a_rank_that_raised_and_hangs_ends_the_run_by_itself(howdah):
     script = f"import threading as t; t.Timer(600, print).start(); {RAISE}"
-    assert "raised ValueError" in howdah("run", "python", "-c", script, status=1).stderr
+    assert "raised ValueError" in howdah("run", "--grace", 1, "python", "-c", script, status=1).stderr
 
 
 def test_the_users_hook_and_exit_handlers_still_run(howdah):
@@ -196,3 +196,56 @@ def test_a_raise_in_answer_to_our_signal_is_not_blamed(howdah):
     )
     howdah("run", "-n", 2, "answer.py", status=8)
     assert statuses(howdah.show()) == {"worker-0": "stopped", "worker-1": "failed"}
+
+
+def test_a_helper_that_raised_and_was_never_reaped_is_not_blamed_later(howdah):
+    howdah.write(
+        "careless.py",
+        """
+        import os, subprocess, sys, time
+        if os.environ["RANK"] == "0":
+            helper = subprocess.Popen([sys.executable, "-c", "import nothing"])
+            os.waitid(os.P_PID, helper.pid, os.WEXITED | os.WNOWAIT)
+            time.sleep(2.5)
+            open("go", "w")
+            time.sleep(600)
+        while not os.path.exists("go"):
+            time.sleep(0.05)
+        os._exit(42)
+        """,
+    )
+    howdah("run", "-n", 2, "careless.py", status=42)
+
+
+@pytest.mark.parametrize(
+    "script, kind, words",
+    [
+        ("python -c 'import apex' 2>/dev/null; echo no data >&2; exit 3", "exit", "no data"),
+        ("python -c 'import apex' >log 2>&1; exit 3", "exception", "apex"),
+        ("python -c 'import apex'; echo cleaning up; exit 3", "exception", "apex"),
+        ("echo a warning >&2; sleep 0.3; echo loss is NaN; exit 3", "exit", "loss is NaN"),
+        ("echo CUDA out of memory, halving >&2; echo bad label >&2; exit 3", "exit", "bad label"),
+    ],
+)
+def test_the_report_has_the_reason_not_what_went_before(howdah, script, kind, words):
+    howdah("run", *sh(script), status=3)
+    cause = howdah.show()["cause"]
+    assert cause["kind"] == kind and words in cause["lines"][-1]
+
+
+@pytest.mark.parametrize("words", ["Connection refused\\nloss is NaN", "s3: Connection reset by peer"])
+def test_a_culprit_that_lost_some_other_connection_is_still_blamed(howdah, words):
+    script = f"""if [ $RANK = 0 ]; then echo '[gloo/pair.cc] Connection closed by peer' >&2; : >go; exit 1; fi
+        until [ -e go ]; do sleep 0.01; done; sleep 0.3; printf '{words}' >&2; exit 3"""
+    howdah("run", "-n", 2, *sh(script), status=3)
+
+
+def test_exit_handlers_after_a_raise_get_half_the_grace_time(howdah):
+    script = f"import atexit, time; atexit.register(lambda: (time.sleep(3), print('saved'))); {RAISE}"
+    done = howdah("run", "--grace", "10m", "python", "-c", script, status=1)
+    assert done.stdout == "[worker-0] saved\n"
+
+
+def test_shared_memory_counts_against_the_limit(howdah):
+    script = "import mmap, time; m = mmap.mmap(-1, 200 << 20); m[::4096] = bytes(51200); time.sleep(600)"
+    howdah("run", "--memory", "100m", "python", "-c", script, status=137)

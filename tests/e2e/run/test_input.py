@@ -12,6 +12,10 @@ from support import ROOT
     [
         ("run --restrats 2 true", 2, 'unknown option "--restrats"', 'did you mean "--restarts"'),
         ("run --lr 0.1 train.py", 2, 'unknown option "--lr"', "go after its name"),
+        ("run --nproc-per-node 2 true", 2, "unknown option", "use --procs"),
+        ("run --output ../a/m --output /b/m true", 2, "no name of its own", "the folder"),
+        ("run cat /dev/fd/63", 2, "do not inherit descriptors", "<(...)"),
+        ("run -n 2501 true", 2, "at most 2500 tasks", "--procs"),
         ("run -n 0 true", 2, "--instances: 0 is out of range", "from 1 to 20000"),
         ("run -n four true", 2, "not a whole number", "from 1 to"),
         ("run -n 99999999999999999999 true", 2, "out of range", "20000"),

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import psutil
@@ -114,8 +115,10 @@ def test_sigterm_comes_once_and_a_trap_may_finish(howdah):
     script = "trap 'echo saving; sleep 0.5 && echo saved; exit' TERM; echo up; sleep 600 & wait"
     run = howdah.start("run", "--grace", "10m", *sh(script))
     read_lines(run, 1)
-    run.send_signal(signal.SIGINT)
-    assert run.communicate(timeout=60)[0] == "[worker-0] saving\n[worker-0] saved\n"
+    run.terminate()
+    assert read_lines(run, 1) == ["[worker-0] saving\n"]
+    run.terminate()  # as `timeout` does
+    assert run.communicate(timeout=60)[0] == "[worker-0] saved\n"
 
 
 def test_sigkill_comes_after_the_grace_time(howdah):
@@ -135,6 +138,7 @@ def test_a_second_ctrl_c_skips_the_wait(howdah):
     read_lines(run, 1)
     run.send_signal(signal.SIGINT)
     assert read_lines(run, 1) == ["[worker-0] no\n"]
+    time.sleep(0.1)  # any sooner, it would be taken for the same one
     run.send_signal(signal.SIGINT)
     assert run.wait(60) == 130
     assert "or at another Ctrl-C" in run.stderr.read()

@@ -210,3 +210,11 @@ def test_rm_takes_all_or_none_and_spares_a_running_run(howdah):
     assert howdah.json("rm", "--force", ended, going) == {"removed": [ended, going]}
     wait_for(lambda: not howdah.processes())
     assert not list((howdah.store / "runs").iterdir())
+
+
+def test_outputs_are_saved_after_a_forced_stop_and_missed_aloud(howdah):
+    run = howdah.start("run", "--output", "m", *sh("echo 1 >m; echo up; sleep 600"))
+    read_lines(run, 1)
+    assert Path(howdah.json("stop", "last", "--force")["dir"], "outputs", "m").read_text() == "1\n"
+    done = howdah("run", "--output", "m", *sh("kill -9 $PPID; sleep 600"), status=125)
+    assert "the outputs were not saved" in done.stderr

@@ -189,3 +189,26 @@ def test_the_users_own_sitecustomize_still_runs(howdah):
     )
     done = howdah("run", "python", "-c", script, env={"PYTHONPATH": "lib"})
     assert done.stdout == "[worker-0] mine []\n"
+
+
+def test_an_env_file_flag_overrides_a_role_and_our_own_variables_warn(howdah):
+    howdah.write("job.yaml", "roles: {worker: {env: {RATE: 1}}}")
+    howdah.write("new.env", "RATE=2\nMASTER_PORT=70000")
+    done = howdah("run", "-f", "job.yaml", "--env-file", "new.env", *sh("echo $RATE"))
+    assert done.stdout == "[worker-0] 2\n"
+    assert done.stderr.count("Howdah sets") == 1 and "Howdah sets MASTER_PORT" in done.stderr
+
+
+def test_a_clash_on_the_users_own_port_is_not_restarted(howdah):
+    howdah.write(
+        "clash.py",
+        """
+        import atexit, os, socket, time
+        master = socket.create_server(("", int(os.environ["MASTER_PORT"])))
+        atexit.register(time.sleep, 0.3)
+        mine = socket.create_server(("127.0.0.1", 0))
+        socket.create_server(mine.getsockname())
+        """,
+    )
+    howdah("run", "clash.py", status=1)
+    assert howdah.show()["attempts"] == 1
