@@ -83,25 +83,38 @@ static int hash_named(const scan *with, const char *line, const char *dir, int d
     return is_local ? hash_local_package(with, path) : 0;
 }
 
+/* Leaves the lines that a resolver sees: it joins continued ones, takes any line ending, skips a
+ * byte order mark and reads UTF-16, whose ASCII is what remains without the NULs. */
+static void flatten(char *text, size_t len)
+{
+    size_t kept = 0;
+    char before = '\0';
+    for (size_t i = 0; i < len; i++) {
+        char next = text[i];
+        if (!next || (!kept && (next & 0x80)))
+            continue;
+        bool ends_line = next == '\r' || next == '\n';
+        if (ends_line && before == '\\')
+            kept--;
+        else if (next != '\n' || before != '\r')
+            text[kept++] = ends_line ? '\n' : next;
+        before = next;
+    }
+    text[kept] = '\0';
+}
+
 static int hash_file(const scan *with, const char *file, int depth)
 {
     if (depth > DEEPEST_INCLUDE)
         return hd_refuse(with->err, "remove the -r or -c line that closes the circle",
                          "%s includes itself", file);
-    size_t len, kept = 0;
+    size_t len;
     HD_AUTO(text) char *text = hd_file_read(file, 16 * HD_MIB, &len, with->err);
     if (!text)
         return -1;
     hd_hasher_add(with->hasher, &len, sizeof len);
     hd_hasher_add(with->hasher, text, len);
-    /* The resolvers join continued lines, and read UTF-16, whose ASCII is all that is left here. */
-    for (size_t i = 0; i < len; i++) {
-        if (text[i] == '\n' && kept && text[kept - 1] == '\\')
-            kept--;
-        else if (text[i] && text[i] != '\r' && (kept || !(text[i] & 0x80)))
-            text[kept++] = text[i];
-    }
-    text[kept] = '\0';
+    flatten(text, len);
     HD_AUTO(text) char *dir = hd_path_parent(file);
     char *rest = NULL;
     for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))

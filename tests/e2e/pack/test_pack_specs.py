@@ -52,9 +52,16 @@ def test_force_resolves_again(howdah, resolver, tmp_path):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_an_include_is_followed_in_a_file_from_windows(howdah, resolver, encoding):
-    (howdah.cwd / "requirements.txt").write_bytes("-r base.txt\r\n".encode(encoding))
+@pytest.mark.parametrize(
+    "content",
+    [
+        "-r base.txt\r\n".encode("utf-8-sig"),
+        "-r base.txt\r\n".encode("utf-16"),
+        b"# all\r-r base.txt\r",
+    ],
+)
+def test_an_include_is_followed_however_the_file_was_saved(howdah, resolver, content):
+    (howdah.cwd / "requirements.txt").write_bytes(content)
     howdah.write("base.txt", "counted==1")
     old = pack(howdah, "requirements.txt")
     howdah.write("base.txt", "counted==2")
