@@ -60,8 +60,7 @@ static void group_the_rest(hd_plan *plan)
             continue;
         if ((rest = hd_path_below(item->path, HD_EDITABLE_DIR))) {
             HD_AUTO(text) char *name = hd_format("source of %.*s", (int)strcspn(rest, "/"), rest);
-            item->group = editable =
-                hd_equal(editable, name) ? editable : hd_plan_group(plan, name);
+            item->group = editable = hd_equal(editable, name) ? editable : hd_plan_keep(plan, name);
         } else if ((rest = hd_path_below(item->path, HD_BASE_LIBRARIES)) && !strchr(rest, '/')) {
             item->group = "shared libraries";
         } else {

@@ -7,7 +7,7 @@
 
 int hd_limit_get(hd_limit *limit, hd_error *err)
 {
-    *limit = (hd_limit){64 * HD_GIB, 1000000};
+    *limit = (hd_limit){64 * HD_GIB, 500000};
     const char *given = hd_getenv("HOWDAH_UNPACK_LIMIT");
     if (given && hd_parse_size(given, HD_MIB, &limit->bytes, err) < 0)
         return hd_wrap(err, "HOWDAH_UNPACK_LIMIT");

@@ -9,7 +9,7 @@ typedef struct {
     int64_t bytes, files;
 } hd_limit;
 
-/* 64 GiB, or HOWDAH_UNPACK_LIMIT, and a million files. */
+/* 64 GiB, or HOWDAH_UNPACK_LIMIT, and as many files as can be listed in 256 MiB of memory. */
 int hd_limit_get(hd_limit *limit, hd_error *err);
 /* Refuses what is past the limit, with cause EFBIG. */
 int hd_limit_check(const hd_limit *limit, int64_t bytes, int64_t files, hd_error *err);

@@ -39,7 +39,7 @@ static char *normal_name(const char *name, size_t len)
 static void begin_package(census *all, const char *name, size_t len)
 {
     hd_strings_take(&all->installed, normal_name(name, len));
-    all->name = hd_plan_group(all->plan, all->installed.items[all->installed.count - 1]);
+    all->name = hd_plan_keep(all->plan, all->installed.items[all->installed.count - 1]);
     all->is_ignored = hd_strings_has(&all->ignore, all->name);
     all->is_missing_files = false;
 }

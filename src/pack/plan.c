@@ -7,7 +7,7 @@
 static void clear_item(hd_item *item)
 {
     free(item->path);
-    free(item->source);
+
     free(item->text);
     for (hd_patch *patch; (patch = item->patches); free(patch))
         item->patches = patch->next;
@@ -18,7 +18,7 @@ void hd_drop_plan(hd_plan *plan)
     for (size_t i = 0; i < plan->count; i++)
         clear_item(&plan->items[i]);
     free(plan->items);
-    hd_strings_clear(&plan->groups);
+    hd_strings_clear(&plan->kept);
     hd_strings_clear(&plan->prefixes);
     hd_strings_clear(&plan->warnings);
     hd_drop_witness(&plan->witness);
@@ -38,12 +38,13 @@ hd_item *hd_plan_add_file(hd_plan *plan, const char *path, const char *source,
                           const struct stat *info)
 {
     hd_item *item = add(plan, path, info->st_mode & S_IXUSR ? HD_PROGRAM : HD_FILE);
-    item->source = hd_copy(source);
+
     item->size = info->st_size;
     item->mtime_ms = hd_time_ms(info->st_mtim);
     if (info->st_nlink == 1)
         item->changed_ms = hd_time_ms(info->st_ctim);
     item->stamp = hd_witness_add(&plan->witness, source, info);
+    item->source = plan->witness.seen[plan->witness.count - 1].path;
     plan->size += item->size;
     return item;
 }
@@ -72,10 +73,10 @@ void hd_item_patch(hd_item *item, int64_t offset, const void *bytes, size_t len)
     item->patches = patch;
 }
 
-const char *hd_plan_group(hd_plan *plan, const char *name)
+const char *hd_plan_keep(hd_plan *plan, const char *text)
 {
-    hd_strings_add(&plan->groups, name);
-    return plan->groups.items[plan->groups.count - 1];
+    hd_strings_add(&plan->kept, text);
+    return plan->kept.items[plan->kept.count - 1];
 }
 
 static int by_path(const void *a, const void *b)

@@ -17,12 +17,12 @@ typedef struct hd_patch {
     char bytes[];
 } hd_patch;
 
-/* One thing to pack. It owns its strings, but for the group. */
+/* One thing to pack. Its source and its group belong to the plan. */
 typedef struct {
-    char *path;        /* in the unpacked tree */
-    char *source;      /* on this machine; may be NULL if there is text */
-    char *text;        /* a link's target, or what a file holds instead of the source's bytes */
-    const char *group; /* the name of its layer; NULL until a package claims it */
+    char *path;         /* in the unpacked tree */
+    const char *source; /* on this machine; may be NULL if there is text */
+    char *text;         /* a link's target, or what a file holds instead of the source's bytes */
+    const char *group;  /* the name of its layer; NULL until a package claims it */
     hd_patch *patches;
     int64_t size, mtime_ms;
     int64_t changed_ms; /* when the source was last written; 0 if links to it hide that */
@@ -37,7 +37,7 @@ typedef struct {
     hd_item *items;
     size_t count, sorted_count;
     int64_t size;
-    hd_strings groups;
+    hd_strings kept;
     hd_strings prefixes;   /* the spellings of an environment's path; the first is the real one */
     bool relocates_binary; /* as conda does */
     char bytecode_tag[24]; /* "cpython-312", or empty to ship no bytecode */
@@ -56,8 +56,8 @@ hd_item *hd_plan_add_text(hd_plan *plan, const char *path, hd_item_kind kind, co
 void hd_item_set_text(hd_item *item, char *text);
 void hd_item_patch(hd_item *item, int64_t offset, const void *bytes, size_t len);
 
-/* A copy of the name that lives as long as the plan. */
-const char *hd_plan_group(hd_plan *plan, const char *name);
+/* A copy that lives as long as the plan. */
+const char *hd_plan_keep(hd_plan *plan, const char *text);
 
 /* Removes what was dropped, and sorts the rest by path. */
 void hd_plan_sort(hd_plan *plan);

@@ -87,6 +87,6 @@ int hd_publish(hd_packer *packer, const hd_source *source, hd_digest *digest, hd
         say_warnings(json_object_get(old, "warnings"));
         return publish_again(packer, manifest, digest, err);
     }
-    hd_drop_witness(&witness);
+    hd_drop_witness(&witness); /* now, since the plan makes another as large */
     return publish_anew(packer, source, old, memo, digest, err);
 }

@@ -208,7 +208,7 @@ static int visit(walker *walk, const place *at)
     hd_item *item = hd_plan_add_file(walk->plan, at->path, at->real, &at->info);
     /* A linked module's bytecode is beside the link. */
     if (hd_ends_with(at->path, ".py") && !hd_equal(at->spelled, at->real))
-        hd_replace(&item->source, at->spelled);
+        item->source = hd_plan_keep(walk->plan, at->spelled);
     return hd_limit_check(&walk->limit, walk->plan->size, walk->plan->count, walk->err);
 }
 

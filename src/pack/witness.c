@@ -1,5 +1,6 @@
 #include "pack/witness.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
@@ -84,9 +85,12 @@ void hd_witness_watch(hd_witness *witness, const char *path)
 
 int hd_witness_save(const hd_witness *witness, const char *note, const char *file, hd_error *err)
 {
-    HD_AUTO(text) char *bytes = NULL;
-    size_t len = 0;
-    FILE *out = hd_must(open_memstream(&bytes, &len));
+    char suffix[9];
+    hd_random_name(suffix, sizeof suffix);
+    HD_AUTO(text) char *draft = hd_format("%s.%s.tmp", file, suffix);
+    FILE *out = fopen(draft, "wxe");
+    if (!out)
+        return hd_fail(err, errno, NULL, "writing %s", file);
     header head = {.count = witness->count, .lenient = witness->lenient, .unsure = witness->unsure};
     memcpy(head.magic, magic, sizeof magic);
     fwrite(&head, sizeof head, 1, out);
@@ -96,8 +100,12 @@ int hd_witness_save(const hd_witness *witness, const char *note, const char *fil
         fwrite(&(record){seen->stamp, seen->mode}, sizeof(record), 1, out);
         fwrite(seen->path, strlen(seen->path) + 1, 1, out);
     }
-    fclose(out);
-    return hd_file_replace(file, bytes, len, 0600, err);
+    bool failed = ferror(out);
+    if (fclose(out) == 0 && !failed && rename(draft, file) == 0)
+        return 0;
+    hd_fail(err, errno, NULL, "writing %s", file);
+    unlink(draft);
+    return -1;
 }
 
 bool hd_witness_load(hd_witness *witness, const char *file)
