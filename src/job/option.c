@@ -242,13 +242,14 @@ int hd_option_set(hd_job *job, hd_role *role, const hd_option *option, const cha
 static int override_variables(hd_job *job, const hd_option *option, const char *text,
                               hd_origin origin, hd_error *err)
 {
-    HD_AUTO(json) json_t *earlier = job->env;
+    json_t *earlier = job->env;
     job->env = hd_must(json_object());
     int result = hd_option_set(job, NULL, option, text, origin, err);
     for (void *at = json_object_iter(job->env); at; at = json_object_iter_next(job->env, at))
         for (int i = 0; i < job->role_count; i++)
             json_object_del(job->roles[i].env, json_object_iter_key(at));
-    json_object_update_missing(job->env, earlier);
+    json_object_update_new(earlier, job->env);
+    job->env = earlier;
     return result;
 }
 

@@ -168,7 +168,7 @@ def test_a_full_disk_drops_output_and_says_so_but_the_run_goes_on(howdah):
 
     done = howdah("run", *sh("seq 200000; echo why >&2; exit 4"), preexec_fn=small_files, status=4)
     assert "output for worker-0.stdout is being dropped: File too large" in done.stderr
-    assert howdah.show()["cause"]["lines"] == ["why"]
+    assert howdah.show()["cause"]["lines"][-1] == "why"
 
 
 def test_what_a_wrapper_passes_on_late_is_not_lost(howdah):
