@@ -41,12 +41,12 @@ static void deliver_spool(const hd_run *run)
 {
     if (!hd_run_is_spooled(run) || !hd_is_dir(run->dir))
         return;
-    /* A spool is removed once it is sent, so it must be one that nothing writes to any more. */
     hd_error err;
     HD_AUTO(json) json_t *written = hd_run_load(run, HD_SUMMARY_FILE, &err);
-    HD_AUTO(mirror)
-    hd_mirror *mirror = written && hd_summary_is_final(written) ? hd_mirror_new(run) : NULL;
-    if (mirror && hd_mirror_finish(mirror, &err) < 0)
+    HD_AUTO(mirror) hd_mirror *mirror = written ? hd_mirror_new(run) : NULL;
+    /* A run that is only presumed lost, as after a reboot, might yet write to its spool. */
+    if (mirror &&
+        (hd_summary_is_final(written) ? hd_mirror_finish : hd_mirror_send)(mirror, &err) < 0)
         hd_say("the record of %s is still only in %s, and `howdah show` will try again: %s",
                run->id, run->dir, err.text);
 }
@@ -78,6 +78,7 @@ static json_t *settle_unfinished(const hd_run *run, json_t *summary, hd_error *e
     else
         mark_ended(last, HD_FAULT_LOST, "the coordinator died", ended_ms);
     engine->clean_up(run, lease.handle);
+    hd_run_release_space(run);
     hd_error ignored; /* a reader need not be able to write */
     hd_run_save(run, HD_SUMMARY_FILE, last, &ignored);
     return last;

@@ -44,6 +44,9 @@ HD_CALLBACK(on_save)
 {
     hd_coordinator *self = context;
     hd_error err;
+    if (!self->has_reserve)
+        hd_run_reserve_space(self->run, 128 * HD_KIB + 4 * HD_KIB * self->job->process_count);
+    self->has_reserve = true;
     /* A full disk is no reason to stop training. The client is told if it lasts to the end. */
     if (is_in_charge(self) && save_summary(self, &err) < 0)
         hd_loop_after(self->save, HD_BEAT_MS);
@@ -153,6 +156,7 @@ static void record_own_failure(hd_coordinator *self, const hd_error *err)
 
 static void wind_up(hd_coordinator *self)
 {
+    hd_run_release_space(self->run);
     /* Agents are exiting meanwhile. */
     hd_error err;
     bool saved = save_summary(self, &err) == 0;

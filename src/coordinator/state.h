@@ -31,7 +31,7 @@ typedef struct {
     hd_layout *layout;
     json_t *notes;   /* the events that describe faults; an hd_fault's note is an index */
     json_t *pending; /* events that arose while one was being handled */
-    bool replaying, handling, deposed, saved;
+    bool replaying, handling, deposed, saved, has_reserve;
     int64_t clock_offset_ms, latest_ms;
     struct event *tick, *save;
 

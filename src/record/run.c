@@ -1,6 +1,7 @@
 #include "record/run.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -13,6 +14,7 @@
 #include "job/option.h"
 
 #define LARGEST_FILE HD_GIB
+#define RESERVE_FILE ".reserve"
 #define STORE_HINT "choose a place that you can write with --store or HOWDAH_STORE"
 
 char *hd_store_url(const char *asked, hd_error *err)
@@ -233,6 +235,21 @@ int hd_run_save(const hd_run *run, const char *name, const json_t *value, hd_err
     text[len] = '\n';
     return run->dir ? hd_file_replace(url, text, len + 1, 0600, err)
                     : hd_fs_save(url, text, len + 1, 0600, err);
+}
+
+void hd_run_reserve_space(const hd_run *run, int64_t bytes)
+{
+    HD_AUTO(text) char *path = hd_format("%s/" RESERVE_FILE, run->dir);
+    HD_AUTO(fd) int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        posix_fallocate(fd, 0, bytes);
+}
+
+void hd_run_release_space(const hd_run *run)
+{
+    HD_AUTO(text) char *path = run->dir ? hd_format("%s/" RESERVE_FILE, run->dir) : NULL;
+    if (path)
+        unlink(path);
 }
 
 hd_job *hd_run_load_job(const hd_run *run, hd_error *err)

@@ -46,6 +46,11 @@ char *hd_run_source(const hd_run *run, const char *name);
 json_t *hd_run_load(const hd_run *run, const char *name, hd_error *err);
 int hd_run_save(const hd_run *run, const char *name, const json_t *value, hd_error *err);
 
+/* Sets disk space aside, and gives it back, so that a run that fills the disk can still record
+ * how it ended. Where that fails, nothing is lost by having tried. */
+void hd_run_reserve_space(const hd_run *run, int64_t bytes);
+void hd_run_release_space(const hd_run *run);
+
 /* The job as it was resolved, to be resolved again. */
 hd_job *hd_run_load_job(const hd_run *run, hd_error *err);
 

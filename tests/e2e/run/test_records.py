@@ -218,3 +218,11 @@ def test_outputs_are_saved_after_a_forced_stop_and_missed_aloud(howdah):
     assert Path(howdah.json("stop", "last", "--force")["dir"], "outputs", "m").read_text() == "1\n"
     done = howdah("run", "--output", "m", *sh("kill -9 $PPID; sleep 600"), status=125)
     assert "the outputs were not saved" in done.stderr
+
+
+def test_space_for_the_last_words_is_set_aside_and_given_back(howdah):
+    howdah("run", "--detach", "sleep", 600)
+    reserve = Path(howdah.show()["dir"], ".reserve")
+    wait_for(lambda: reserve.exists() and reserve.stat().st_size >= 128 << 10)
+    howdah("stop", "last")
+    assert not reserve.exists()
