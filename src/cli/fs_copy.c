@@ -1,7 +1,6 @@
 /* howdah fs cat, put and get. */
 #include <errno.h>
 #include <signal.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -102,11 +101,8 @@ static int put_stdin(const hd_args *args, hd_error *err)
     if ((exists && entry.is_dir) || hd_ends_with(url, "/"))
         return hd_refuse(err, "give the new file's whole URL",
                          "standard input has no name to keep inside a directory");
-    /* A file that was redirected to us can be sent again after a fault, unlike a pipe. */
-    struct stat info;
-    bool whole_file = fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode) &&
-                      info.st_size > 0 && lseek(STDIN_FILENO, 0, SEEK_CUR) == 0;
-    hd_fs_source source = {NULL, STDIN_FILENO, whole_file ? info.st_size : -1, jobs};
+    hd_fs_source source = hd_fs_source_of(STDIN_FILENO);
+    source.streams = jobs;
     hd_fs_cli_catch_signals();
     source.progress = isatty(STDIN_FILENO) ? NULL : hd_progress_new("put", source.size);
     int result = hd_fs_write(url, &source, 0666, err);

@@ -92,6 +92,9 @@ typedef struct {
     hd_progress *progress; /* may be NULL */
 } hd_fs_source;
 
+/* A source for what is left to read of an open file of any kind. */
+hd_fs_source hd_fs_source_of(int fd);
+
 /* The general form of save and upload. */
 int hd_fs_write(const char *url, const hd_fs_source *source, int mode, hd_error *err);
 

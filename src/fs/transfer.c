@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/pool.h"
 #include "base/text.h"
@@ -84,13 +83,11 @@ typedef struct {
 static int upload(const copy *item, const char *path, const batch *run, hd_error *err)
 {
     HD_AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat info;
-    if (fd < 0 || fstat(fd, &info) < 0)
+    if (fd < 0)
         return hd_fail(err, errno, NULL, "reading %s", path);
-    /* The files of /proc claim to be empty. */
-    bool sized = S_ISREG(info.st_mode) && info.st_size > 0;
-    hd_fs_source source = {NULL, fd, sized ? info.st_size : -1, run->streams_for_one,
-                           run->progress};
+    hd_fs_source source = hd_fs_source_of(fd);
+    source.streams = run->streams_for_one;
+    source.progress = run->progress;
     return hd_fs_write(item->to, &source, hd_fs_copy_mode(&item->entry), err);
 }
 

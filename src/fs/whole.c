@@ -41,12 +41,21 @@ int hd_fs_save(const char *url, const void *bytes, size_t len, int mode, hd_erro
     return hd_fs_write(url, &(hd_fs_source){.bytes = bytes ?: "", .size = len}, mode, err);
 }
 
+hd_fs_source hd_fs_source_of(int fd)
+{
+    struct stat info;
+    char byte;
+    /* The files of /proc only claim to be empty. */
+    bool sized = fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && lseek(fd, 0, SEEK_CUR) == 0 &&
+                 (info.st_size > 0 || pread(fd, &byte, 1, 0) == 0);
+    return (hd_fs_source){.fd = fd, .size = sized ? info.st_size : -1};
+}
+
 int hd_fs_upload(const char *path, const char *url, int mode, hd_error *err)
 {
     HD_AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat info;
-    if (fd < 0 || fstat(fd, &info) < 0)
+    if (fd < 0)
         return hd_fail(err, errno, NULL, "reading %s", path);
-    hd_fs_source source = {.fd = fd, .size = S_ISREG(info.st_mode) ? info.st_size : -1};
+    hd_fs_source source = hd_fs_source_of(fd);
     return hd_fs_write(url, &source, mode, err);
 }

@@ -24,6 +24,16 @@ static char *without_comment(const char *line)
     return hd_text_trimmed(kept);
 }
 
+/* People do quote values, though AWS's own tools take the quotes as part of them. */
+static void drop_quotes(char *value)
+{
+    size_t len = strlen(value);
+    if (len < 2 || !strchr("\"'", *value) || strchr(value + 1, *value) != value + len - 1)
+        return;
+    memmove(value, value + 1, len - 2);
+    value[len - 2] = '\0';
+}
+
 static void start_section(parser *state, const char *header)
 {
     HD_AUTO(text) char *inside = hd_copy_part(header + 1, strcspn(header + 1, "]"));
@@ -53,6 +63,8 @@ static bool parse_line(parser *state, const char *line)
     HD_AUTO(text) char *value = hd_text_trimmed(separator + 1);
     for (char *at = key; *at; at++)
         *at = (char)tolower((unsigned char)*at);
+    if (!hd_equal(key, "credential_process"))
+        drop_quotes(value);
     size_t indent = strspn(line, " \t");
     bool nested = state->parent && indent > state->parent_indent;
     HD_AUTO(text) char *full_key = nested ? hd_format("%s.%s", state->parent, key) : hd_copy(key);

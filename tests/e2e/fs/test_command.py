@@ -62,6 +62,15 @@ def test_links_are_followed_and_what_has_no_content_is_left_out(howdah):
     assert not (howdah.cwd / "again").exists()
 
 
+def test_input_that_is_not_a_whole_plain_file(howdah):
+    make_files(howdah.cwd, {"file": b"header\nrest"})
+    with open(howdah.cwd / "file", "rb", buffering=0) as partly_read:
+        partly_read.readline()
+        howdah("fs", "put", "-", "rest", stdin=partly_read)
+    howdah("fs", "put", "/proc/sys/kernel/ostype", ".")
+    assert files_in(howdah.cwd) == {"file": b"header\nrest", "rest": b"rest", "ostype": b"Linux\n"}
+
+
 def test_a_pipe_is_written_to_and_not_replaced(howdah):
     make_files(howdah.cwd, {"file": b"content"})
     os.mkfifo(howdah.cwd / "pipe")

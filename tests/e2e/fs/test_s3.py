@@ -89,7 +89,7 @@ def test_a_profile(howdah, found, session, proxy, encode):
 [default]
 endpoint_url = {server}
 [profile  work] ; the one we use
-Region=eu-test-1   # a comment
+Region="eu-test-1"   # a comment
 endpoint_url = {server}
 services = local
 [services local]
