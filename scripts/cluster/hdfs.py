@@ -48,7 +48,7 @@ def hdfs_settings(cluster: Cluster) -> dict[str, object]:
         # Small pages, so that a listing needs several.
         "dfs.ls.limit": 100,
         # A writer that closes a file before its block is reported sleeps, by default for 400 ms.
-        # On one machine it wins that race for one small file in five.
+        # On one machine that happens to many small files.
         "dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 2,
         "dfs.client.block.write.locateFollowingBlock.retries": 15,
         # With one DataNode, a busy one must still be chosen.

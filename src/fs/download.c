@@ -87,7 +87,8 @@ int hd_fs_download_entry(const char *url, const hd_fs_entry *entry, const char *
 {
     download load = {url, path, *entry, progress};
     for (int tries = 1;; tries++) {
-        int result = fetch(&load, streams, err);
+        /* Mirrors behind one address may each give the same file another version. */
+        int result = fetch(&load, tries == 1 ? streams : 1, err);
         /* What went into a pipe cannot be taken back. */
         bool can_restart = load.draft.target && tries < HD_FS_FRESH_STARTS;
         hd_drop_draft(&load.draft);

@@ -36,7 +36,9 @@ hd_fs_entry hd_ranged_entry(const hd_reply *reply)
 static int start_reply(download *load, const hd_reply *reply, hd_error *err)
 {
     uint64_t version = hd_ranged_entry(reply).version;
-    if (load->rest.version && version && version != load->rest.version)
+    /* A read of the whole file that has yet to begin is content with any version. */
+    bool is_partial = load->rest.offset > 0 || load->rest.length >= 0;
+    if (is_partial && load->rest.version && version && version != load->rest.version)
         return hd_fs_refuse_changed(err);
     load->rest.version = version;
     /* A server may ignore the range and send all. */
@@ -83,12 +85,16 @@ int hd_ranged_read(const hd_url *url, const hd_fs_reading *reading, hd_ranged_ge
         int result = get(url, &headers, &(hd_receiver){take, &load}, &reply, err);
         if (load.final)
             return -1;
-        if (rest->length == 0 || (result == 0 && hd_reply_ok(&reply)))
+        bool ok = result == 0 && hd_reply_ok(&reply);
+        bool stopped_short = reply.status == 206 && rest->offset < hd_ranged_entry(&reply).size;
+        if (rest->length == 0 || (ok && !stopped_short))
             return 0;
         /* The range starts past the end. In the middle of a read, the file must have shrunk. */
         if (result == 0 && reply.status == 416)
             return rest->offset == reading->offset ? 0 : hd_fs_refuse_changed(err);
-        if (result == 0)
+        if (ok)
+            hd_fs_fail_as(err, EAGAIN, NULL, "the server sent less than was asked for");
+        else if (result == 0)
             explain(url, &reply, err);
     } while (hd_retry_again(&load.retry, err));
     return -1;

@@ -1,8 +1,11 @@
 """Shorthand for the filesystem tests."""
 
+import contextlib
+import http.server
 import random
 import re
 import shutil
+import threading
 from pathlib import Path
 from xml.sax.saxutils import escape
 
@@ -43,6 +46,17 @@ def names(howdah, url, *flags, **options):
 def fails(howdah, *args, status=125, **options):
     """The error of a command under `fs`."""
     return howdah("fs", *args, status=status, **options).stderr
+
+
+@contextlib.contextmanager
+def serving(handler):
+    """The URL of an HTTP server on loopback."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def hadoop_setting(howdah, name):

@@ -3,11 +3,10 @@
 import functools
 import http.server
 import math
-import threading
 from urllib.parse import urlsplit
 
 import pytest
-from fs_support import MIB, fails, load, make_files, noise, save
+from fs_support import MIB, fails, files_in, load, make_files, noise, save, serving
 from servers import aws_client, needs_s3, place_on
 
 
@@ -16,10 +15,8 @@ def site(howdah, tmp_path):
     """The URL of the folder tmp_path/site."""
     howdah.env["no_proxy"] = "*"
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "site")
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(handler) as url:
+        yield url
 
 
 def test_a_server_without_ranges(howdah, site, tmp_path, proxy):
@@ -35,6 +32,26 @@ def test_a_server_without_ranges(howdah, site, tmp_path, proxy):
     server = urlsplit(site).netloc
     howdah("fs", "get", url.replace(server, proxy.address_for(server)) + "?x=1")
     assert cut.hits and (howdah.cwd / "a b+é#.bin").read_bytes() == content
+
+
+def test_servers_that_cap_a_range_or_never_repeat_a_version(howdah):
+    content = noise(1000)
+
+    class Quirky(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").split("-")[0])
+            body = content[start : start + 300] if self.path == "/capped" else content
+            self.send_response_only(206 if self.path == "/capped" else 200)
+            if self.path == "/capped":
+                self.send_header("Content-Range", f"bytes {start}-{start + len(body) - 1}/1000")
+            else:
+                self.send_header("ETag", self.client_address[1])
+            self.end_headers()
+            self.wfile.write(body)
+
+    with serving(Quirky) as url:
+        howdah("fs", "get", f"{url}/capped", f"{url}/dynamic", ".", env={"no_proxy": "*"})
+    assert files_in(howdah.cwd) == {"capped": content, "dynamic": content}
 
 
 @needs_s3

@@ -4,10 +4,19 @@ import http.server
 import json
 import math
 import signal
-import threading
 
 import pytest
-from fs_support import MIB, add_hadoop_settings, fails, load, make_files, names, noise, save
+from fs_support import (
+    MIB,
+    add_hadoop_settings,
+    fails,
+    load,
+    make_files,
+    names,
+    noise,
+    save,
+    serving,
+)
 from servers import aws_client, cluster, needs_s3
 
 pytestmark = needs_s3
@@ -150,12 +159,10 @@ def metadata(howdah, s3, session):
 
         do_PUT = do_GET
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Service) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        howdah.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = f"http://127.0.0.1:{server.server_port}"
+    with serving(Service) as url:
+        howdah.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = url
         howdah.env |= NO_KEYS | {"AWS_EC2_METADATA_DISABLED": None}
         yield asked
-        server.shutdown()
 
 
 def test_instance_metadata_is_asked_only_when_turned_on(howdah, found, metadata):
