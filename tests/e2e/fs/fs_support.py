@@ -5,6 +5,7 @@ import http.server
 import random
 import re
 import shutil
+import signal
 import threading
 from pathlib import Path
 from xml.sax.saxutils import escape
@@ -46,6 +47,11 @@ def names(howdah, url, *flags, **options):
 def fails(howdah, *args, status=125, **options):
     """The error of a command under `fs`."""
     return howdah("fs", *args, status=status, **options).stderr
+
+
+def allow_ctrl_c():
+    """A preexec_fn, since tests that run as a shell's background job inherit an ignored SIGINT."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import math
 import signal
 
 import pytest
-from fs_support import MIB, fails, files_in, load, make_files, names, noise, save
+from fs_support import MIB, allow_ctrl_c, fails, files_in, load, make_files, names, noise, save
 from servers import needs_s3, place_on
 
 # The requests that carry a file's content. On HDFS, only a redirect names the NameNode's address.
@@ -117,7 +117,7 @@ def test_ctrl_c_ends_a_wait_and_a_killed_get_leaves_nothing(howdah, place, proxy
     save(howdah, place / "file", noise(2 * MIB))
     for how, status in [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)]:
         stall = proxy.inject(DOWNLOAD, cut_reply=MIB, hold=True)
-        reader = howdah.start("fs", "get", place / "file")
+        reader = howdah.start("fs", "get", place / "file", preexec_fn=allow_ctrl_c)
         assert stall.held.wait(60)
         reader.send_signal(how)
         assert reader.wait(20) == status

@@ -9,6 +9,7 @@ import pytest
 from fs_support import (
     MIB,
     add_hadoop_settings,
+    allow_ctrl_c,
     fails,
     load,
     make_files,
@@ -234,7 +235,7 @@ def test_a_failed_upload_in_parts_is_aborted(howdah, s3, proxy, end):
     denial = {"status": 403, "body": error_body("AccessDenied"), "times": math.inf}
     part = proxy.inject("partNumber=2", hold=True, **denial)
     proxy.inject("^DELETE", status=503)
-    writer = howdah.start("fs", "put", "file", s3.behind(proxy) / "file")
+    writer = howdah.start("fs", "put", "file", s3.behind(proxy) / "file", preexec_fn=allow_ctrl_c)
     assert part.held.wait(60) and len(open_uploads(s3)) == 1
     part.release.set() if end == "refused" else writer.send_signal(signal.SIGINT)
     assert writer.wait(60) == (125 if end == "refused" else 130)
