@@ -1,6 +1,5 @@
 #include "job/option.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -291,67 +290,9 @@ int hd_job_set_command(hd_job *job, char *const *words, hd_error *err)
     return 0;
 }
 
-/* NULL for a field that is not set. */
-static json_t *field_to_json(const void *field, hd_option_type type)
-{
-    const int64_t *number = field;
-    const hd_port_range *ports = field;
-    switch (type) {
-    case HD_OPTION_TEXT:
-    case HD_OPTION_PATH:
-    case HD_OPTION_PROGRAM:
-    case HD_OPTION_SOURCE:
-        return *(char *const *)field ? hd_json_string(*(char *const *)field) : NULL;
-    case HD_OPTION_COUNT:
-    case HD_OPTION_MIB:
-        return *number == HD_UNSET ? NULL : json_integer(*number);
-    case HD_OPTION_DURATION:
-        if (*number == HD_UNSET)
-            return NULL;
-        return *number % 1000 ? json_sprintf("%" PRId64 "ms", *number)
-                              : json_sprintf("%" PRId64 "s", *number / 1000);
-    case HD_OPTION_KIND:
-        return json_string(hd_role_kind_names[*number]);
-    case HD_OPTION_PORTS:
-        return ports->first ? json_sprintf("%d-%d", ports->first, ports->last) : NULL;
-    case HD_OPTION_SWITCH:
-        return *(const bool *)field ? json_true() : NULL;
-    case HD_OPTION_LIST:
-    case HD_OPTION_SOURCES:
-    case HD_OPTION_COMMAND:
-        return ((const hd_strings *)field)->count ? hd_json_strings(field) : NULL;
-    case HD_OPTION_ENV:
-        return hd_variables_redacted(*(json_t *const *)field);
-    case HD_OPTION_ENV_FILE:
-        return NULL;
-    }
-    abort();
-}
-
-static bool is_field_of(const hd_option *option, bool is_role)
+bool hd_option_is_field_of(const hd_option *option, bool is_role)
 {
     return (option->scope != HD_IN_JOB) == is_role;
-}
-
-static void add_fields(json_t *object, const void *owner, bool is_role)
-{
-    for (const hd_option *option = hd_options; option->name; option++) {
-        json_t *value = is_field_of(option, is_role)
-                            ? field_to_json((const char *)owner + option->offset, option->type)
-                            : NULL;
-        if (value)
-            json_object_set_new(object, option->name, value);
-    }
-}
-
-json_t *hd_job_to_json(const hd_job *job)
-{
-    json_t *object = hd_must(json_pack("{si}", "format", HD_FORMAT));
-    add_fields(object, job, false);
-    json_t *roles = hd_json_child(object, "roles");
-    for (int i = 0; i < job->role_count; i++)
-        add_fields(hd_json_child(roles, job->roles[i].name), &job->roles[i], true);
-    return object;
 }
 
 void hd_options_init(void *owner, bool is_role)
@@ -359,7 +300,7 @@ void hd_options_init(void *owner, bool is_role)
     for (const hd_option *option = hd_options; option->name; option++) {
         void *field = (char *)owner + option->offset;
         hd_option_type type = option->type;
-        if (!is_field_of(option, is_role))
+        if (!hd_option_is_field_of(option, is_role))
             continue;
         if (type == HD_OPTION_ENV)
             *(json_t **)field = hd_must(json_object());
@@ -374,7 +315,7 @@ void hd_options_clear(void *owner, bool is_role)
     for (const hd_option *option = hd_options; option->name; option++) {
         void *field = (char *)owner + option->offset;
         hd_option_type type = option->type;
-        if (!is_field_of(option, is_role))
+        if (!hd_option_is_field_of(option, is_role))
             continue;
         if (type == HD_OPTION_ENV)
             json_decref(*(json_t **)field);

@@ -32,8 +32,8 @@ typedef enum {
 typedef struct {
     const char *name; /* NULL ends the table */
     char letter;
-    const char *value; /* what help calls the value */
-    const char *help;  /* NULL for a switch, or if there is no flag */
+    const char *value; /* what help calls the value; NULL for a switch */
+    const char *help;  /* NULL if there is no flag for it */
     hd_option_type type;
     hd_option_scope scope;
     size_t offset;
@@ -63,6 +63,9 @@ int hd_job_set_command(hd_job *job, char *const *words, hd_error *err);
 
 /* A resolved job as a job file that gives it again. Secrets are left out: see variables.h. */
 json_t *hd_job_to_json(const hd_job *job);
+
+/* Whether its field is in an hd_role or, with is_role false, in an hd_job. */
+bool hd_option_is_field_of(const hd_option *option, bool is_role);
 
 /* For the constructors and destructors of hd_job and hd_role. */
 void hd_options_init(void *owner, bool is_role);
