@@ -2,12 +2,20 @@
 
 import os
 import shutil
+import signal
 
 import pytest
 from servers import hdfs, proxy, s3  # noqa: F401 (fixtures for every area)
 from support import ROOT, Howdah
 
 LEFT_OUT = pytest.StashKey[set]()
+
+
+def pytest_configure():
+    # A background job or nohup leaves these ignored, and children would inherit that.
+    for number in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):
