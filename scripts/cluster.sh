@@ -8,10 +8,10 @@ need_packages python3
 if [[ ${1:-} == up ]]; then
     names=${*:2}
     if [[ ${names:-hdfs} == *hdfs* ]]; then
-        need_packages default-jre-headless maven ca-certificates
+        need_packages "${HDFS_PACKAGES[@]}"
     fi
     if [[ $names == *kerberos* ]]; then
-        need_packages krb5-kdc krb5-admin-server krb5-user openssl
+        need_packages "${KERBEROS_PACKAGES[@]}"
     fi
 fi
 exec "$(PATH=/usr/bin:$PATH command -v python3)" scripts/cluster/main.py "$@"

@@ -4,8 +4,8 @@ set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source scripts/setup.sh
 
+need_packages "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}"
 build howdah
-need_packages libgomp1
 prefix=$(tools xgboost)
 build/howdah run -f examples/xgboost_digits.yaml --python "$prefix/bin/python" "$@"
 say "next, try: build/howdah show"

@@ -3,6 +3,12 @@
 
 export HOWDAH_DEV_CACHE=${HOWDAH_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/howdah-dev}
 
+BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libevent-dev libjansson-dev libyaml-dev
+    libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev libzstd-dev libcmocka-dev)
+PYTHON_PACKAGES=(python3 python3-venv ca-certificates libgomp1)
+HDFS_PACKAGES=(default-jre-headless maven ca-certificates)
+KERBEROS_PACKAGES=(krb5-kdc krb5-admin-server krb5-user openssl)
+
 say() { echo "dev: $*" >&2; }
 
 die() {
@@ -17,7 +23,7 @@ need_packages() {
         return
     fi
     local package missing=() root=()
-    for package; do
+    for package in $(printf '%s\n' "$@" | sort -u); do
         [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
             missing+=("$package")
     done
@@ -36,10 +42,14 @@ need_packages() {
         die "could not install ${missing[*]}"
 }
 
+# All at once, so that a user who may not install them is told only once.
+need_test_packages() {
+    need_packages git "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" "${HDFS_PACKAGES[@]}" \
+        "${KERBEROS_PACKAGES[@]}"
+}
+
 build() {
-    need_packages gcc libc6-dev cmake ninja-build pkg-config libevent-dev libjansson-dev \
-        libyaml-dev libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev libzstd-dev \
-        libcmocka-dev
+    need_packages "${BUILD_PACKAGES[@]}"
     local dir=build sanitize=OFF log
     if [[ ${1:-} == --sanitize ]]; then
         dir=build-sanitize sanitize=ON
@@ -67,7 +77,7 @@ tools() {
         say "installing $spec"
         rm -rf "$prefix"
         if [[ $spec == *.txt ]]; then
-            need_packages python3 python3-venv ca-certificates
+            need_packages "${PYTHON_PACKAGES[@]}"
             # The system's own, which outlives any environment that is active now.
             "$(PATH=/usr/bin:$PATH command -v python3)" -m venv "$prefix" &&
                 "$prefix/bin/pip" install -q --disable-pip-version-check -r "$spec"

@@ -13,6 +13,7 @@ while [[ ${1:-} == --full || ${1:-} == --sanitize ]]; do
     shift
 done
 
+need_test_packages
 build "${build_flags[@]}" all
 prefix=$(tools test)
 # Arguments pick end-to-end tests, so the units are left out then.
