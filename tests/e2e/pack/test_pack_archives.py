@@ -81,6 +81,12 @@ def test_an_archive_may_hold_the_environment_in_a_folder(howdah, venv, tmp_path)
     )
 
 
+def test_an_archive_from_venv_pack_uses_the_nodes_python(howdah, venv, tmp_path):
+    run(packer("venv-pack"), "-q", "-p", venv, "-o", archive := tmp_path / "env.tar.gz")
+    said = howdah("run", "--pyenv", archive, "greet").stdout
+    assert said.startswith(f"[worker-0] hello {howdah.cache}/envs/")
+
+
 def make_tar(path, *entries):
     """An entry is (name, content) or (name, type, target)."""
     with tarfile.open(path, "w:gz") as tar:
