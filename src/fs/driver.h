@@ -82,6 +82,8 @@ void hd_fs_hide(hd_error *err, const char *secret);
 
 #define hd_fs_refuse_root(err)                                                                     \
     hd_refuse(err, "name what is in it instead", "it is the root of its filesystem")
+#define hd_fs_refuse_dots(err)                                                                     \
+    hd_refuse(err, "give the directory's own name", "it ends in \".\" or \"..\"")
 #define hd_fs_refuse_crossing(err)                                                                 \
     hd_fs_fail_as(err, EXDEV, "copy it with get and put, then rm it",                              \
                   "they are on different filesystems")

@@ -196,6 +196,9 @@ int hd_fs_remove(const char *url, bool recursive, hd_error *err)
         refuse_change(&parsed, err);
     else if (driver && hd_equal(parsed.path, "/"))
         hd_fs_refuse_root(err);
+    /* Parsing has resolved a remote path's dots, so its driver cannot see them. */
+    else if (driver && !hd_url_local_path(url) && hd_url_ends_in_dots(url))
+        hd_fs_refuse_dots(err);
     else if (driver && driver->remove(&parsed, recursive, err) == 0)
         return 0;
     return hd_fs_blame(err, "removing", url);

@@ -110,8 +110,8 @@ static int local_remove(const hd_url *url, bool recursive, hd_error *err)
         return hd_fs_fail(err, errno, NULL);
     if (info.st_dev == root.st_dev && info.st_ino == root.st_ino)
         return hd_fs_refuse_root(err);
-    if (hd_equal(hd_path_name(path), ".") || hd_equal(hd_path_name(path), ".."))
-        return hd_refuse(err, "give the directory's own name", "it ends in \".\" or \"..\"");
+    if (hd_url_ends_in_dots(path))
+        return hd_fs_refuse_dots(err);
     if (!S_ISDIR(info.st_mode))
         return unlink(path) < 0 ? hd_fs_fail(err, errno, NULL) : 0;
     return recursive ? hd_tree_remove(path, err) : hd_fs_refuse_directory(err);

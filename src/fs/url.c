@@ -171,3 +171,13 @@ bool hd_url_path_within(const char *path, const char *directory)
     size_t len = hd_equal(directory, "/") ? 0 : strlen(directory);
     return strncmp(path, directory, len) == 0 && (path[len] == '/' || !path[len]);
 }
+
+bool hd_url_ends_in_dots(const char *text)
+{
+    size_t end = strlen(text), dots = 0;
+    while (end && text[end - 1] == '/')
+        end--;
+    for (; end && text[end - 1] == '.'; end--)
+        dots++;
+    return (dots == 1 || dots == 2) && (!end || text[end - 1] == '/');
+}

@@ -44,4 +44,7 @@ char *hd_url_decode(const char *text, bool is_form);
 /* Whether the path is the directory, or below it. Both are clean absolute paths. */
 bool hd_url_path_within(const char *path, const char *directory);
 
+/* Whether the last part is "." or "..", before any final slashes. */
+bool hd_url_ends_in_dots(const char *text);
+
 #endif

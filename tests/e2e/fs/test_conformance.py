@@ -146,6 +146,8 @@ def test_mkdir_and_rm(howdah, place):
     assert names(howdah, place / "a/b") == []
     assert "add -r" in fails(howdah, "rm", place / "a")
     assert "add -r" in fails(howdah, "rm", place / "a/b")
+    for dots in ("a/b/..", "a/./"):
+        assert "own name" in fails(howdah, "rm", "-r", place / dots, status=2)
     assert "directory" in fails(howdah, "mkdir", place / "a/file")
     assert load(howdah, place / "a/file") == b"kept"
     removed = howdah.json("fs", "rm", "-rf", place / "a", place / "missing")
