@@ -117,9 +117,19 @@ static int local_remove(const hd_url *url, bool recursive, hd_error *err)
     return recursive ? hd_tree_remove(path, err) : hd_fs_refuse_directory(err);
 }
 
+static bool is_link_to(const char *link, const char *path)
+{
+    struct stat own, behind, file;
+    return lstat(link, &own) == 0 && S_ISLNK(own.st_mode) && stat(link, &behind) == 0 &&
+           lstat(path, &file) == 0 && behind.st_dev == file.st_dev && behind.st_ino == file.st_ino;
+}
+
 static int local_rename(const hd_url *from, const hd_url *to, hd_error *err)
 {
     struct stat info;
+    if (is_link_to(from->path, to->path))
+        return hd_fs_fail_as(err, EINVAL, "to be rid of the link, rm it",
+                             "a link cannot replace the file that it leads to");
     if (rename(from->path, to->path) == 0)
         return 0;
     if (errno != ENOENT || lstat(from->path, &info) < 0)

@@ -62,6 +62,14 @@ def test_links_are_followed_and_what_has_no_content_is_left_out(howdah):
     assert not (howdah.cwd / "again").exists()
 
 
+def test_a_link_is_not_moved_over_its_own_file(howdah):
+    make_files(howdah.cwd, {"step-9.pt": b"weights"})
+    (howdah.cwd / "latest.pt").symlink_to("step-9.pt")
+    assert "file that it leads to" in fails(howdah, "mv", "latest.pt", "step-9.pt")
+    howdah("fs", "mv", "latest.pt", "best.pt")
+    assert files_in(howdah.cwd) == {"step-9.pt": b"weights", "best.pt": b"weights"}
+
+
 def test_input_that_is_not_a_whole_plain_file(howdah):
     make_files(howdah.cwd, {"file": b"header\nrest"})
     with open(howdah.cwd / "file", "rb", buffering=0) as partly_read:
