@@ -44,6 +44,8 @@ static int run_mv(const hd_args *args, hd_error *err)
     HD_AUTO(strings) hd_strings targets = {0};
     if (hd_fs_cli_targets(args, &targets, err) < 0)
         return -1;
+    /* A move may take several steps, or an upload in parts, which must be undone. */
+    hd_fs_cli_catch_signals();
     for (size_t i = 0; i < targets.count; i++)
         if (hd_fs_rename(args->words[i], targets.items[i], err) < 0)
             return -1;

@@ -110,19 +110,36 @@ int hd_webhdfs_remove(const hd_url *url, bool recursive, hd_error *err)
     return hd_webhdfs_do(url, "DELETE", url->path, query, NULL, err);
 }
 
-/* Returns 1 if the name changed, and 0 if a gateway says only that it did not. */
-static int rename_path(const hd_url *url, const char *from, const char *to, hd_error *err)
+static char *rename_query(const char *to)
 {
     /* HttpFS trims a parameter, so a slash shields any space at the end of the name. */
     HD_AUTO(text)
     char *shielded = hd_format("%s%s", to, (unsigned char)to[strlen(to) - 1] <= ' ' ? "/" : "");
     HD_AUTO(text) char *destination = hd_url_encode(shielded, false);
-    HD_AUTO(text)
-    char *query = hd_format("op=RENAME&renameoptions=OVERWRITE&destination=%s", destination);
+    return hd_format("op=RENAME&renameoptions=OVERWRITE&destination=%s", destination);
+}
+
+/* Returns 1 if the name changed, and 0 if a gateway says only that it did not. */
+static int rename_path(const hd_url *url, const char *from, const char *to, hd_error *err)
+{
+    HD_AUTO(text) char *query = rename_query(to);
     HD_AUTO(json) json_t *answer = NULL;
     if (hd_webhdfs_do(url, "PUT", from, query, &answer, err) < 0)
         return -1;
     return !answer || hd_json_flag(answer, "boolean");
+}
+
+/* Gives the old file its name again, even after Ctrl-C. Failing that, the error says where it is.
+ */
+static void put_back(const hd_url *url, const char *aside, hd_error *err)
+{
+    hd_error problem;
+    if (rename_path(url, aside, url->path, &problem) >= 0)
+        return;
+    HD_AUTO(text) char *query = rename_query(url->path);
+    HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "PUT", aside, query, .tidying = true};
+    if (hd_webhdfs_try(&call, &problem) < 0)
+        hd_hint(err, "if the old file is missing, it is now called %s", hd_path_name(aside));
 }
 
 int hd_webhdfs_move_over(const char *path, const hd_url *url, hd_error *err)
@@ -133,17 +150,21 @@ int hd_webhdfs_move_over(const char *path, const hd_url *url, hd_error *err)
     /* HttpFS ignores OVERWRITE. The old file steps aside, and comes back if the new one fails. */
     hd_fs_entry entry;
     HD_AUTO(text) char *aside = hd_fs_draft_path(url->path);
-    if (stat_path(url, path, &entry, err) < 0 || rename_path(url, url->path, aside, err) < 0)
+    if (stat_path(url, path, &entry, err) < 0)
         return -1;
     hd_error ignored;
-    renamed = rename_path(url, path, url->path, err);
+    /* A rename that seems to have failed may still have happened. */
+    renamed =
+        rename_path(url, url->path, aside, err) < 0 ? -1 : rename_path(url, path, url->path, err);
     if (renamed > 0 ||
         (renamed == 0 && stat_path(url, path, &entry, err) < 0 && err->cause == ENOENT)) {
         hd_webhdfs_do(url, "DELETE", aside, "op=DELETE", NULL, &ignored);
         return 0;
     }
-    rename_path(url, aside, url->path, &ignored);
-    return renamed < 0 ? -1 : hd_fs_fail_as(err, EIO, NULL, "the gateway would not rename it");
+    if (renamed == 0)
+        hd_fs_fail_as(err, EIO, NULL, "the gateway would not rename it");
+    put_back(url, aside, err);
+    return -1;
 }
 
 static int check_same_cluster(const hd_url *from, const hd_url *to, hd_error *err)

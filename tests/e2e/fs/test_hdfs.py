@@ -224,3 +224,21 @@ def test_small_files_share_a_redirect_until_it_fails(howdah, hdfs, proxy):
     assert files_in(howdah.cwd / "back") == files
     to_namenode = "op={}(?!.*(namenoderpcaddress|excludedatanodes))"
     assert [len(proxy.matching(to_namenode.format(op))) for op in ("CREATE", "OPEN")] == [2, 1]
+
+
+@pytest.mark.parametrize("command", ["put", "mv"])
+def test_a_stop_while_a_gateway_replaces_a_file_leaves_the_old_one(howdah, proxy, command):
+    direct = place_on(howdah, "hdfs-ha").at(howdah.env["HOWDAH_TEST_HTTPFS"])
+    place = direct.at(f"webhdfs://{proxy.address_for(direct.root.removeprefix('webhdfs://'))}")
+    make_files(howdah.cwd, {"file": b"old", "new": b"new"})
+    howdah("fs", "put", "file", "new", f"{direct}/")
+    # The first rename is refused, and the second moves the old file aside.
+    last = proxy.inject("op=RENAME", skip=2, hold=True, cut_request=0)
+    writer = howdah.start(
+        "fs", command, "new" if command == "put" else place / "new", place / "file"
+    )
+    assert last.held.wait(60)
+    writer.terminate()
+    assert writer.wait(60) == 130
+    assert names(howdah, direct, "--all") == ["file", "new"]
+    assert load(howdah, direct / "file") == b"old"
