@@ -85,6 +85,12 @@ int hd_url_parse(const char *text, hd_url *url, hd_error *err)
     if (!is_http(text) && credentials_end(authority, len))
         return hd_refuse(err, "use HADOOP_USER_NAME, or the AWS_* variables or a profile",
                          "a user or a password cannot be part of this URL");
+    /* The start of such a password would be taken for the host's port, and shown in errors. */
+    size_t host_len = strcspn(authority, "/?#");
+    const char *secret_end = is_http(text) ? credentials_end(authority, host_len) : NULL;
+    if (secret_end && secret_end > authority + host_len)
+        return hd_refuse(err, "in a password, write / as %2F, ? as %3F and # as %23",
+                         "that is not a host and a port");
     if (!is_http(text) && strspn(authority, LETTERS DIGITS "-._:[]") < len)
         return hd_refuse(err, "write SCHEME://HOST/path", "that is not a host's or bucket's name");
     if (!hd_text_is_utf8(text, strlen(text)))

@@ -83,7 +83,9 @@ def test_errors_keep_a_urls_secrets(howdah, site, proxy):
     proxy.inject("", status=503, times=math.inf)
     url = f"http://me:hunter2@{proxy.address_for(server)}/x?signature=hunter3"
     error += fails(howdah, "get", url, env={"HOWDAH_FS_TIMEOUT": "500ms"})
-    assert "503" in error and "hunter" not in error
+    for mark in "/?#":
+        error += fails(howdah, "cat", f"http://127.0.0.1:hunter{mark}4@{server}/x", status=2)
+    assert "503" in error and "%2F" in error and "hunter" not in error
 
 
 def test_nothing_can_be_changed(howdah, site, tmp_path):
