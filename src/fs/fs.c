@@ -188,6 +188,13 @@ int hd_fs_mkdir(const char *url, int mode, hd_error *err)
     return 0;
 }
 
+static bool is_file(const hd_fs_driver *driver, const hd_url *url)
+{
+    hd_fs_entry entry;
+    hd_error problem;
+    return driver->stat(url, &entry, &problem) == 0 ? !entry.is_dir : problem.cause == ENOTDIR;
+}
+
 int hd_fs_remove(const char *url, bool recursive, hd_error *err)
 {
     HD_AUTO(url) hd_url parsed = {0};
@@ -199,6 +206,9 @@ int hd_fs_remove(const char *url, bool recursive, hd_error *err)
     /* Parsing has resolved a remote path's dots, so its driver cannot see them. */
     else if (driver && !hd_url_local_path(url) && hd_url_ends_in_dots(url))
         hd_fs_refuse_dots(err);
+    /* On S3, a file may have the same name as the directory that is meant. */
+    else if (driver && hd_ends_with(url, "/") && is_file(driver, &parsed))
+        hd_fs_fail(err, ENOTDIR, "to remove the file, leave out the final slash");
     else if (driver && driver->remove(&parsed, recursive, err) == 0)
         return 0;
     return hd_fs_blame(err, "removing", url);

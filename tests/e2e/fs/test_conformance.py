@@ -146,6 +146,7 @@ def test_mkdir_and_rm(howdah, place):
     assert names(howdah, place / "a/b") == []
     assert "add -r" in fails(howdah, "rm", place / "a")
     assert "add -r" in fails(howdah, "rm", place / "a/b")
+    assert "final slash" in fails(howdah, "rm", "-r", place / "a/file/")
     for dots in ("a/b/..", "a/./"):
         assert "own name" in fails(howdah, "rm", "-r", place / dots, status=2)
     assert "directory" in fails(howdah, "mkdir", place / "a/file")
