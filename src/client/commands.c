@@ -27,6 +27,70 @@ int hd_commands_find(hd_job *job, hd_error *err)
     return 0;
 }
 
+/* As much of an interpreter's syntax as it takes to find its script. */
+typedef struct {
+    const char *signs;      /* what an option starts with */
+    const char *scriptless; /* options after which there is no script */
+    const char *valued;     /* options that take a value */
+    bool joins_values;      /* -Wignore is -W ignore */
+    const char *long_valued[2];
+} interpreter;
+
+/* "python", "python3.13t" and the like. */
+static bool is_python(const char *program)
+{
+    const char *name = hd_path_name(program);
+    if (!hd_starts_with(name, "python"))
+        return false;
+    const char *version = name + strlen("python");
+    return strspn(version, "0123456789.dmt") == strlen(version);
+}
+
+static const interpreter *interpreter_of(const char *program)
+{
+    static const interpreter python = {"-", "cm", "WX", true, {"--check-hash-based-pycs"}};
+    static const interpreter shell = {"-+", "cs", "oO", false, {"--rcfile", "--init-file"}};
+    const char *name = hd_path_name(program);
+    if (is_python(name))
+        return &python;
+    return hd_equal(name, "sh") || hd_equal(name, "bash") ? &shell : NULL;
+}
+
+/* How many of the next words are this option's values, or -1 if no script can follow it. */
+static int count_values(const interpreter *syntax, const char *option)
+{
+    if (hd_starts_with(option, "--"))
+        return hd_equal(option, syntax->long_valued[0]) || hd_equal(option, syntax->long_valued[1]);
+    int count = 0;
+    for (const char *letter = option + 1; *letter; letter++) {
+        if (strchr(syntax->scriptless, *letter))
+            return -1;
+        if (!strchr(syntax->valued, *letter))
+            continue;
+        if (syntax->joins_values)
+            return !letter[1];
+        count++;
+    }
+    return option[1] ? count : -1;
+}
+
+size_t hd_commands_script_index(const hd_strings *command)
+{
+    const interpreter *syntax = interpreter_of(command->items[0]);
+    for (size_t i = 1; syntax && i < command->count; i++) {
+        const char *word = command->items[i];
+        if (hd_equal(word, "--"))
+            return i + 1 < command->count ? i + 1 : 0;
+        if (strspn(word, syntax->signs) == 0)
+            return i;
+        int values = count_values(syntax, word);
+        if (values < 0)
+            return 0;
+        i += values;
+    }
+    return 0;
+}
+
 /* The path from dir to a file that is in it; NULL otherwise. Links to files are not followed,
  * since a venv's python is one. The caller frees. */
 static char *path_in(const char *dir, const char *file)
@@ -47,19 +111,27 @@ static bool is_attached(const hd_strings *attached, const char *word)
     return false;
 }
 
-static int point_at_shipped(const hd_job *job, char **word, const hd_strings *attached,
-                            hd_error *err)
+static bool is_in_pyenv(const hd_job *job, const char *file)
 {
-    bool is_script = hd_ends_with(*word, ".py");
-    if ((!is_script && !strchr(*word, '/')) || is_attached(attached, *word))
-        return 0;
-    HD_AUTO(text) char *file = hd_path_absolute(*word, job->workdir);
     HD_AUTO(text)
     char *prefix = job->pyenv && hd_is_file(job->pyenv) ? hd_environment_of_program(job->pyenv)
                                                         : hd_copy(job->pyenv);
-    HD_AUTO(text) char *in_pyenv = path_in(prefix, file);
-    if (in_pyenv && hd_path_below(in_pyenv, "bin")) {
-        hd_replace(word, hd_path_name(in_pyenv));
+    HD_AUTO(text) char *inside = path_in(prefix, file);
+    return inside && hd_path_below(inside, "bin");
+}
+
+/* The word is the program, or at any other index its script. */
+static int point_at_shipped(const hd_job *job, hd_strings *command, size_t index,
+                            const hd_strings *attached, hd_error *err)
+{
+    char **word = &command->items[index];
+    bool is_script = index > 0 || hd_ends_with(*word, ".py");
+    if ((!is_script && !strchr(*word, '/')) || is_attached(attached, *word))
+        return 0;
+    HD_AUTO(text) char *file = hd_path_absolute(*word, job->workdir);
+    if (is_in_pyenv(job, file)) {
+        /* An interpreter would not look for its script on PATH. */
+        hd_replace(word, index ? file : hd_path_name(file));
         return 0;
     }
     HD_AUTO(text) char *in_code = path_in(job->code, file);
@@ -87,14 +159,9 @@ int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_err
         hd_commands_find(job, &ignored);
     }
     for (hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
-        char **words = role->command.items;
-        size_t script = 0;
-        if (hd_starts_with(hd_path_name(words[0]), "python") && !hd_ends_with(words[0], ".py"))
-            for (script = 1; words[script] && *words[script] == '-';)
-                script++;
-        if (point_at_shipped(job, &words[0], attached, err) < 0 ||
-            (script && words[script] && hd_ends_with(words[script], ".py") &&
-             point_at_shipped(job, &words[script], attached, err) < 0))
+        size_t script = hd_commands_script_index(&role->command);
+        if (point_at_shipped(job, &role->command, 0, attached, err) < 0 ||
+            (script && point_at_shipped(job, &role->command, script, attached, err) < 0))
             return hd_job_locate(job, role, "command", err);
     }
     return 0;

@@ -5,7 +5,10 @@
 /* For a job that ships nothing: checks that each role's program is there. */
 int hd_commands_find(hd_job *job, hd_error *err);
 
-/* For one whose sources are not yet references: makes each command that names a program in the
+/* Which word is the script that a command gives to Python, sh or bash. 0 if there is none. */
+size_t hd_commands_script_index(const hd_strings *command);
+
+/* For a job whose sources are not yet references: makes each command that names a program in the
  * code or the environment name the shipped copy. `attached` are the names of its files and
  * archives. */
 int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_error *err);

@@ -16,9 +16,12 @@
 static char *project_of(const hd_job *job)
 {
     const hd_role *role = hd_job_main_role(job) ?: job->roles;
-    const char *program = role->command.items[0];
-    HD_AUTO(text) char *script = hd_path_absolute(program, job->workdir);
-    HD_AUTO(text) char *real = hd_ends_with(program, ".py") ? realpath(script, NULL) : NULL;
+    size_t index = hd_commands_script_index(&role->command);
+    const char *word = role->command.items[index];
+    /* One with no suffix is likely an installed tool, whose directory is no project. */
+    bool is_script = hd_ends_with(word, ".py") || (index > 0 && hd_ends_with(word, ".sh"));
+    HD_AUTO(text) char *script = hd_path_absolute(word, job->workdir);
+    HD_AUTO(text) char *real = is_script ? realpath(script, NULL) : NULL;
     HD_AUTO(text) char *workdir = realpath(job->workdir, NULL);
     return real && workdir && !hd_path_below(real, workdir) ? hd_path_parent(real)
                                                             : hd_copy(job->workdir);

@@ -1,5 +1,6 @@
 """What `run` ships: --pyenv, --code, --file, --archive and --ship."""
 
+import json
 import os
 import random
 import re
@@ -232,6 +233,40 @@ def test_a_bad_source_is_refused_before_there_is_a_run(howdah, args, message):
     howdah.write("lib/util.py", "")
     assert message in howdah("run", *args, "train.py", status=2).stderr
     assert list(howdah.store.glob("runs/*")) == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "python -W ignore {}/t.py",
+        "python3 -uX utf8 -Wmodule -- {}/t.py",
+        "bash {}/r.sh",
+        "bash -eo pipefail +x {}/r.sh",
+    ],
+)
+def test_rerun_runs_the_shipped_script_of_an_interpreter(howdah, command):
+    scripts = [howdah.write("t.py", "print('old')"), howdah.write("r.sh", "echo old")]
+    howdah("run", "--code", ".", "--", *command.format(howdah.cwd).split())
+    for script in scripts:
+        script.write_text(script.read_text().replace("old", "new"))
+    assert lines(howdah, "rerun", "last") == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [
+        ("python -W ignore ../p/t.py", "p"),
+        ("sh ../p/r.sh", "p"),
+        ("python -um pdb ../p/t.py", "here"),
+        ("sh -ec ../p/r.sh", "here"),
+        ("python -W", "here"),
+    ],
+)
+def test_ship_takes_the_folder_of_an_interpreters_script(howdah, command, code):
+    for name in ["p/t.py", "p/r.sh", "here/x"]:
+        howdah.write(name, "")
+    said = howdah("run", "--dry-run", "--json", "--ship", *command.split(), cwd=howdah.cwd / "here")
+    assert json.loads(said.stdout)["code"] == str(howdah.cwd / code)
 
 
 def test_a_dry_run_ships_nothing(howdah, venv):
