@@ -3,9 +3,11 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "fs/fs.h"
 #include "job/program.h"
 #include "pack/environment.h"
 #include "pack/path.h"
+#include "pack/walk.h"
 
 int hd_commands_find(hd_job *job, hd_error *err)
 {
@@ -111,6 +113,55 @@ static bool is_attached(const hd_strings *attached, const char *word)
     return false;
 }
 
+/* What hd_pack_code will take from a job's code. It is found out only if someone asks. */
+typedef struct {
+    const hd_job *job;
+    hd_plan plan;
+    bool is_walked, is_known;
+} contents;
+
+static void hd_drop_contents(contents *code)
+{
+    hd_drop_plan(&code->plan);
+}
+
+static void walk_code(contents *code)
+{
+    HD_AUTO(text) char *cache = hd_path_cache();
+    const char *own[] = {cache, hd_fs_local_path(code->job->store)};
+    HD_AUTO(strings) hd_strings dirs = {0};
+    for (size_t i = 0; i < HD_COUNT(own); i++) {
+        HD_AUTO(text) char *real = own[i] ? realpath(own[i], NULL) : NULL;
+        if (real)
+            hd_strings_add(&dirs, real);
+    }
+    hd_error ignored; /* packing meets the same fault, and reports it */
+    code->is_walked = true;
+    code->is_known = hd_walk_project(&code->plan, code->job->code, "",
+                                     (hd_leave_out){.dirs = &dirs}, &ignored) == 0;
+}
+
+/* The path is tidy, and starts at the top of the code. */
+static bool is_left_out(contents *code, const char *path)
+{
+    if (!code->is_walked)
+        walk_code(code);
+    for (size_t i = 0; i < code->plan.count; i++)
+        if (hd_path_below(code->plan.items[i].path, path))
+            return false;
+    return code->is_known;
+}
+
+static int refuse_left_out(const char *file, const char *path, hd_error *err)
+{
+    hd_refuse(err, NULL, "%s is left out of the code", path);
+    HD_AUTO(text) char *environment = hd_environment_of_program(file);
+    if (environment)
+        return hd_hint(err, "ship its environment with --pyenv %s", environment);
+    return hd_hint(err,
+                   "name it, or the ignored directory that holds it, in .howdahignore as !NAME");
+}
+
 static bool is_in_pyenv(const hd_job *job, const char *file)
 {
     HD_AUTO(text)
@@ -121,9 +172,10 @@ static bool is_in_pyenv(const hd_job *job, const char *file)
 }
 
 /* The word is the program, or at any other index its script. */
-static int point_at_shipped(const hd_job *job, hd_strings *command, size_t index,
+static int point_at_shipped(contents *code, hd_strings *command, size_t index,
                             const hd_strings *attached, hd_error *err)
 {
+    const hd_job *job = code->job;
     char **word = &command->items[index];
     bool is_script = index > 0 || hd_ends_with(*word, ".py");
     if ((!is_script && !strchr(*word, '/')) || is_attached(attached, *word))
@@ -134,15 +186,19 @@ static int point_at_shipped(const hd_job *job, hd_strings *command, size_t index
         hd_replace(word, index ? file : hd_path_name(file));
         return 0;
     }
+    HD_AUTO(text) char *namesake = job->code ? hd_path_join(job->code, *word) : NULL;
     HD_AUTO(text) char *in_code = path_in(job->code, file);
+    if (!in_code && namesake && **word != '/' && !strstr(*word, "../"))
+        in_code = path_in(job->code, namesake);
     if (in_code) {
+        if (!is_attached(attached, in_code) && is_left_out(code, in_code))
+            return refuse_left_out(file, in_code, err);
         free(*word);
         *word = hd_format("%s%s", is_script || strchr(in_code, '/') ? "" : "./", in_code);
         return 0;
     }
     if (!job->code || !hd_is_dir(job->code) || **word == '/' || !hd_is_file(file))
         return 0;
-    HD_AUTO(text) char *namesake = hd_path_join(job->code, *word);
     if (hd_is_file(namesake) && !strstr(*word, "../"))
         return 0;
     return hd_refuse(err, "give --code a directory that holds it, or add it with --file",
@@ -158,10 +214,11 @@ int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_err
         hd_error ignored;
         hd_commands_find(job, &ignored);
     }
+    HD_AUTO(contents) contents code = {job};
     for (hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
         size_t script = hd_commands_script_index(&role->command);
-        if (point_at_shipped(job, &role->command, 0, attached, err) < 0 ||
-            (script && point_at_shipped(job, &role->command, script, attached, err) < 0))
+        if (point_at_shipped(&code, &role->command, 0, attached, err) < 0 ||
+            (script && point_at_shipped(&code, &role->command, script, attached, err) < 0))
             return hd_job_locate(job, role, "command", err);
     }
     return 0;

@@ -269,6 +269,19 @@ def test_ship_takes_the_folder_of_an_interpreters_script(howdah, command, code):
     assert json.loads(said.stdout)["code"] == str(howdah.cwd / code)
 
 
+def test_a_script_that_the_code_leaves_out_is_refused(howdah):
+    howdah.write(".gitignore", "local/")
+    howdah.write("local/t.py", "print('ran')")
+    for command in [["local/t.py"], ["python", "local/t.py"]]:
+        said = howdah("run", "--code", ".", *command, status=2).stderr
+        assert "local/t.py is left out of the code" in said
+        assert ".howdahignore" in said
+    assert list(howdah.store.glob("runs/*")) == []
+    assert lines(howdah, "run", "--code", ".", "--file", "local", "local/t.py") == ["ran"]
+    howdah.write(".howdahignore", "!local")
+    assert lines(howdah, "run", "--code", ".", "local/t.py") == ["ran"]
+
+
 def test_a_dry_run_ships_nothing(howdah, venv):
     job = howdah.json(
         "run",
