@@ -80,6 +80,8 @@ static void warn_of_overridden(hd_agent *agent, json_t *variables, const hd_env 
     const char *name;
     json_t *value;
     json_object_foreach (variables, name, value) {
+        if (hd_equal(name, "PYTHONPATH")) /* its entries are kept, but may be made absolute */
+            continue;
         /* Lists such as PATH are only added to. */
         const char *wanted = hd_job_variable(agent->node->job, agent->role, name);
         if (!strstr(hd_env_get(env, name) ?: "", wanted))

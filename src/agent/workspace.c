@@ -120,13 +120,26 @@ void hd_workspace_open(const hd_agent_setup *setup, int slot, hd_chore **chore,
         hd_chore_start(chore, setup->run->id, localize, on_localized, self);
 }
 
+/* Relative entries are made absolute, so that they hold for a child in another directory. */
+static void wire_python_path(const char *dir, hd_env *env)
+{
+    HD_AUTO(text) char *old = hd_copy(hd_env_get(env, "PYTHONPATH"));
+    HD_AUTO(strings) hd_strings entries = {0};
+    hd_strings_add(&entries, dir);
+    for (char *rest = old, *entry; (entry = strsep(&rest, ":"));)
+        if (!hd_equal(entry, "."))
+            hd_strings_take(&entries, hd_path_join(*entry && *entry != '/' ? dir : "", entry));
+    HD_AUTO(text) char *list = hd_strings_join(&entries, ":");
+    hd_env_set(env, "PYTHONPATH", list);
+}
+
 void hd_workspace_wire(const hd_workspace *workspace, hd_env *env)
 {
     hd_env_set(env, "PWD", workspace->dir);
     if (workspace->pyenv)
         hd_pyenv_wire(workspace->pyenv, env);
     if (workspace->has_code && !strchr(workspace->dir, ':'))
-        hd_env_prepend(env, "PYTHONPATH", workspace->dir);
+        wire_python_path(workspace->dir, env);
 }
 
 void hd_workspace_free(hd_workspace *workspace)

@@ -205,6 +205,36 @@ static int point_at_shipped(contents *code, hd_strings *command, size_t index,
                      "%s is not in the code, %s", file, job->code);
 }
 
+/* An entry of PYTHONPATH as a path from the top of the code; NULL if it is not shipped. */
+static char *entry_in_code(contents *code, const char *entry)
+{
+    HD_AUTO(text) char *path = hd_path_absolute(entry, code->job->workdir);
+    HD_AUTO(text) char *real = realpath(path, NULL), *top = realpath(code->job->code, NULL);
+    const char *below = *entry && real && top ? hd_path_below(real, top) : NULL;
+    if (!below || strchr(below, ':') || is_left_out(code, below))
+        return NULL;
+    return hd_copy(*below ? below : ".");
+}
+
+/* The agent makes these entries absolute again, in the task's copy. */
+static void point_python_path(contents *code, json_t *env, const char *inherited)
+{
+    const char *old = hd_json_text(env, "PYTHONPATH", inherited);
+    if (!old)
+        return;
+    HD_AUTO(text) char *copy = hd_copy(old);
+    HD_AUTO(strings) hd_strings entries = {0};
+    bool any_shipped = false;
+    for (char *rest = copy, *entry; (entry = strsep(&rest, ":"));) {
+        HD_AUTO(text) char *shipped = entry_in_code(code, entry);
+        any_shipped |= shipped != NULL;
+        hd_strings_add(&entries, shipped ?: entry);
+    }
+    HD_AUTO(text) char *list = hd_strings_join(&entries, ":");
+    if (any_shipped && hd_text_is_utf8(list, strlen(list)))
+        hd_json_set_text(env, "PYTHONPATH", list);
+}
+
 int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_error *err)
 {
     if (job->pyenv) {
@@ -215,7 +245,12 @@ int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_err
         hd_commands_find(job, &ignored);
     }
     HD_AUTO(contents) contents code = {job};
+    bool has_local_code = job->code && hd_is_dir(job->code);
+    if (has_local_code)
+        point_python_path(&code, job->env, getenv("PYTHONPATH"));
     for (hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        if (has_local_code)
+            point_python_path(&code, role->env, NULL);
         size_t script = hd_commands_script_index(&role->command);
         if (point_at_shipped(&code, &role->command, 0, attached, err) < 0 ||
             (script && point_at_shipped(&code, &role->command, script, attached, err) < 0))

@@ -9,8 +9,8 @@ int hd_commands_find(hd_job *job, hd_error *err);
 size_t hd_commands_script_index(const hd_strings *command);
 
 /* For a job whose sources are not yet references: makes each command that names a program in the
- * code or the environment name the shipped copy. `attached` are the names of its files and
- * archives. */
+ * code or the environment name the shipped copy, and so too each entry of PYTHONPATH in the code.
+ * `attached` are the names of its files and archives. */
 int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_error *err);
 
 #endif

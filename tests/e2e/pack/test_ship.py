@@ -282,6 +282,26 @@ def test_a_script_that_the_code_leaves_out_is_refused(howdah):
     assert lines(howdah, "run", "--code", ".", "local/t.py") == ["ran"]
 
 
+@pytest.mark.parametrize("given", ["flag", "inherited", "role"])
+def test_pythonpath_follows_the_code_that_is_shipped(howdah, given):
+    howdah.write(".gitignore", "built/")
+    for name in ["src/a", "lib/b", "built/c"]:
+        howdah.write(f"{name}.py", "WORD = 'old'")
+    howdah.write("t.sh", "cd /; python -Bc 'import a, b, c; print(a.WORD, b.WORD, c.WORD)'")
+    path = f"{howdah.cwd}/src:lib:{howdah.cwd}/built"
+    job = {"roles": {"worker": {"command": "sh t.sh", "env": {"PYTHONPATH": path}}}}
+    args = {
+        "flag": ["--env", f"PYTHONPATH={path}", "sh", "t.sh"],
+        "inherited": ["sh", "t.sh"],
+        "role": ["-f", howdah.write("job.yaml", json.dumps(job))],
+    }[given]
+    env = {"PYTHONPATH": path} if given == "inherited" else {}
+    assert "PYTHONPATH" not in howdah("run", "--code", ".", *args, env=env).stderr
+    for name in ["src/a", "lib/b", "built/c"]:
+        howdah.write(f"{name}.py", "WORD = 'new'")
+    assert lines(howdah, "rerun", "last", env=env) == ["old old new"]
+
+
 def test_a_dry_run_ships_nothing(howdah, venv):
     job = howdah.json(
         "run",
