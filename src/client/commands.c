@@ -1,5 +1,7 @@
 #include "client/commands.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -171,6 +173,66 @@ static bool is_in_pyenv(const hd_job *job, const char *file)
     return inside && hd_path_below(inside, "bin");
 }
 
+/* Adds the Python that a file's #! line names by its path, and any argument on that line. */
+static bool read_python_line(const char *file, hd_strings *words)
+{
+    HD_AUTO(fd) int fd = hd_is_file(file) ? open(file, O_RDONLY | O_CLOEXEC) : -1;
+    char line[PATH_MAX] = {0};
+    if (fd < 0 || read(fd, line, sizeof line - 1) < 0 || !hd_starts_with(line, "#!"))
+        return false;
+    line[strcspn(line, "\r\n")] = '\0';
+    const char *start = line + 2 + strspn(line + 2, " \t");
+    HD_AUTO(text) char *program = hd_copy_part(start, strcspn(start, " \t"));
+    HD_AUTO(text) char *argument = hd_text_trimmed(start + strlen(program));
+    if (*program != '/' || !is_python(program))
+        return false;
+    hd_strings_add(words, program);
+    if (*argument)
+        hd_strings_add(words, argument);
+    return true;
+}
+
+char *hd_commands_named_python(const hd_job *job, const hd_role *role)
+{
+    const char *word = role->command.items[0];
+    if (!strchr(word, '/') || hd_ends_with(word, ".py"))
+        return NULL;
+    HD_AUTO(text) char *file = hd_path_absolute(word, job->workdir);
+    if (is_python(file))
+        return HD_TAKE(file);
+    HD_AUTO(strings) hd_strings line = {0};
+    return read_python_line(file, &line) ? hd_copy(line.items[0]) : NULL;
+}
+
+/* Whether the program is, or is installed for, a Python that does not travel with the job. */
+static bool brings_own_python(const hd_job *job, const char *word, const char *file)
+{
+    HD_AUTO(text) char *environment = hd_environment_of_program(file);
+    HD_AUTO(text) char *in_code = path_in(job->code, file);
+    HD_AUTO(strings) hd_strings line = {0};
+    if (is_python(word))
+        return environment || (*word == '/' && !in_code);
+    return environment && !hd_ends_with(word, ".py") && read_python_line(file, &line);
+}
+
+/* A #! line with a Python's path would get past the environment. A tool from outside the project
+ * is left to its own Python, unless that is the one that is shipped. */
+static void override_python_line(const hd_job *job, hd_strings *command, const hd_strings *attached)
+{
+    const char *word = command->items[0], *top = job->code ?: job->workdir;
+    if (!strchr(word, '/') || hd_ends_with(word, ".py") || is_attached(attached, word) ||
+        (*word != '/' && !hd_is_dir(top)))
+        return;
+    HD_AUTO(text) char *file = hd_path_absolute(word, top), *in_project = path_in(top, file);
+    HD_AUTO(strings) hd_strings words = {0};
+    if (!read_python_line(file, &words) || !(in_project || is_in_pyenv(job, words.items[0])))
+        return;
+    hd_replace(&words.items[0], "python");
+    hd_strings_extend(&words, command);
+    hd_strings_clear(command);
+    hd_strings_extend(command, &words);
+}
+
 /* The word is the program, or at any other index its script. */
 static int point_at_shipped(contents *code, hd_strings *command, size_t index,
                             const hd_strings *attached, hd_error *err)
@@ -185,6 +247,11 @@ static int point_at_shipped(contents *code, hd_strings *command, size_t index,
         /* An interpreter would not look for its script on PATH. */
         hd_replace(word, index ? file : hd_path_name(file));
         return 0;
+    }
+    if (job->pyenv && index == 0 && brings_own_python(job, *word, file)) {
+        hd_refuse(err, NULL, "%s and --pyenv both name the Python to use", *word);
+        return hd_hint(err, "write `%s`, with no path: the environment brings its own",
+                       is_python(file) ? "python" : hd_path_name(file));
     }
     HD_AUTO(text) char *namesake = job->code ? hd_path_join(job->code, *word) : NULL;
     HD_AUTO(text) char *in_code = path_in(job->code, file);
@@ -255,6 +322,8 @@ int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_err
         if (point_at_shipped(&code, &role->command, 0, attached, err) < 0 ||
             (script && point_at_shipped(&code, &role->command, script, attached, err) < 0))
             return hd_job_locate(job, role, "command", err);
+        if (job->pyenv)
+            override_python_line(job, &role->command, attached);
     }
     return 0;
 }

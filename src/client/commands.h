@@ -8,6 +8,10 @@ int hd_commands_find(hd_job *job, hd_error *err);
 /* Which word is the script that a command gives to Python, sh or bash. 0 if there is none. */
 size_t hd_commands_script_index(const hd_strings *command);
 
+/* The path of a Python that the role's program is, or that its #! line names. NULL if the choice is
+ * left to PATH or to the job. The caller frees. */
+char *hd_commands_named_python(const hd_job *job, const hd_role *role);
+
 /* For a job whose sources are not yet references: makes each command that names a program in the
  * code or the environment name the shipped copy, and so too each entry of PYTHONPATH in the code.
  * `attached` are the names of its files and archives. */

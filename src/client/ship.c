@@ -36,10 +36,10 @@ static void choose_defaults(hd_job *job)
     if (job->pyenv)
         return;
     const hd_role *role = hd_job_main_role(job) ?: job->roles;
-    const char *program = job->python ?: role->command.items[0];
-    HD_AUTO(text) char *path = hd_path_absolute(program, job->workdir);
+    HD_AUTO(text) char *python = hd_copy(job->python) ?: hd_commands_named_python(job, role);
+    HD_AUTO(text) char *path = hd_path_absolute(python ?: role->command.items[0], job->workdir);
     job->pyenv = hd_environment_of_program(path);
-    if (!job->pyenv && !job->python)
+    if (!job->pyenv && !python)
         job->pyenv = hd_environment_active();
     if (!job->pyenv)
         hd_say("no environment is shipped, since the job's Python is not in a venv or a conda "

@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from packing import obey_permissions, pack, run, site, stored_layers
+from packing import make_venv, obey_permissions, pack, run, site, stored_layers
 from servers import needs_s3, place_on
 from support import tools
 
@@ -300,6 +300,29 @@ def test_pythonpath_follows_the_code_that_is_shipped(howdah, given):
     for name in ["src/a", "lib/b", "built/c"]:
         howdah.write(f"{name}.py", "WORD = 'new'")
     assert lines(howdah, "rerun", "last", env=env) == ["old old new"]
+
+
+def test_a_python_outside_the_shipped_environment_is_refused(howdah, venv, tmp_path):
+    other = make_venv(tmp_path / "other")
+    for pyenv, program, advice in [
+        (other, venv / "bin/python", "python"),
+        (other, venv / "bin/greet", "greet"),
+        (other, "/usr/bin/python3", "python"),
+        ("sha256:" + "0" * 64, venv / "bin/python3", "python"),
+    ]:
+        said = howdah("run", "--pyenv", pyenv, program, status=2).stderr
+        assert f"{program} and --pyenv both name the Python" in said
+        assert f"write `{advice}`" in said
+
+
+def test_a_scripts_first_line_does_not_get_past_the_environment(howdah, venv):
+    code = "import sys; print(sys.flags.optimize, sys.prefix)"
+    howdah.write("tool", f"#!{venv}/bin/python -O\n{code}").chmod(0o755)
+    (said,) = lines(howdah, "run", "--ship", "--pyenv", venv, "./tool")
+    assert said.startswith(f"1 {howdah.cache}/envs/")
+    assert lines(howdah, "run", "--ship", "./tool") == [said]
+    shutil.rmtree(venv)
+    assert lines(howdah, "rerun", "last") == [said]
 
 
 def test_a_dry_run_ships_nothing(howdah, venv):
