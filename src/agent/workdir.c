@@ -1,11 +1,11 @@
 #include "agent/workdir.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
 #include "job/attachment.h"
 #include "pack/assemble.h"
-#include "pack/layer.h"
 #include "pack/manifest.h"
 #include "pack/path.h"
 #include "pack/target.h"
@@ -92,7 +92,43 @@ int hd_workdir_fill(const hd_cache *cache, const hd_job *job, const char *dir, h
     return 0;
 }
 
-void hd_workdir_prune(const char *dir)
+/* Differs once the entry is moved, replaced or written, even by a program that restores dates. A
+ * directory changes with what is in it, so it goes by its path alone. The caller frees. */
+static char *identify(const char *path, const struct stat *info)
+{
+    HD_AUTO(text) char *name = hd_text_printable(path, strlen(path));
+    if (S_ISDIR(info->st_mode))
+        return hd_format("%s/", name);
+    return hd_format("%s %ju %jd %jd %jd.%ld", name, (uintmax_t)info->st_ino,
+                     (intmax_t)info->st_size, (intmax_t)info->st_mtime,
+                     (intmax_t)info->st_ctim.tv_sec, info->st_ctim.tv_nsec);
+}
+
+static void survey(const char *dir, size_t top_len, json_t *placed)
+{
+    hd_error ignored; /* whatever is missed is left to gc */
+    HD_AUTO(strings) hd_strings names = {0};
+    hd_dir_list(dir, &names, &ignored);
+    for (size_t i = 0; i < names.count; i++) {
+        HD_AUTO(text) char *path = hd_path_join(dir, names.items[i]);
+        struct stat info;
+        if (lstat(path, &info) < 0)
+            continue;
+        HD_AUTO(text) char *identity = identify(path + top_len, &info);
+        json_object_set_new(placed, identity, json_true());
+        if (S_ISDIR(info.st_mode))
+            survey(path, top_len, placed);
+    }
+}
+
+json_t *hd_workdir_survey(const char *dir)
+{
+    json_t *placed = json_object();
+    survey(dir, strlen(dir), placed);
+    return placed;
+}
+
+static void prune(const char *dir, size_t top_len, const json_t *placed)
 {
     hd_error ignored; /* whatever stays is left to gc */
     HD_AUTO(strings) hd_strings names = {0};
@@ -102,10 +138,17 @@ void hd_workdir_prune(const char *dir)
         struct stat info;
         if (lstat(path, &info) < 0)
             continue;
-        if (S_ISDIR(info.st_mode) && !hd_equal(names.items[i], "__pycache__"))
-            hd_workdir_prune(path);
-        else if (!S_ISREG(info.st_mode) || info.st_mtime == HD_LAYER_MTIME)
+        HD_AUTO(text) char *identity = identify(path + top_len, &info);
+        bool is_placed = json_object_get(placed, identity);
+        if (is_placed && S_ISDIR(info.st_mode))
+            prune(path, top_len, placed);
+        else if (is_placed || hd_equal(names.items[i], "__pycache__"))
             hd_tree_remove(path, &ignored);
     }
     rmdir(dir);
+}
+
+void hd_workdir_prune(const char *dir, const json_t *placed)
+{
+    prune(dir, strlen(dir), placed);
 }

@@ -7,7 +7,11 @@
  * in the job's workdir, and then links to its files and archives in the cache. It blocks. */
 int hd_workdir_fill(const hd_cache *cache, const hd_job *job, const char *dir, hd_error *err);
 
-/* Removes what hd_workdir_fill made. What the task wrote stays, until gc finds it old. */
-void hd_workdir_prune(const char *dir);
+/* Notes all that is in a directory that was just filled. The caller owns the result. */
+json_t *hd_workdir_survey(const char *dir);
+
+/* Removes what the survey found and is unchanged, and Python's bytecode beside it. What the task
+ * wrote stays, until gc finds it old. */
+void hd_workdir_prune(const char *dir, const json_t *placed);
 
 #endif

@@ -72,9 +72,10 @@ static json_t *localize(void *context, hd_error *err)
         return NULL;
     json_t *pyenv =
         job->pyenv ? hd_pyenv_prepare(cache, job, hd_job_role_of(job, self->slot), err) : NULL;
-    return job->pyenv && !pyenv
-               ? NULL
-               : json_pack("{s:o, s:o*}", "dir", hd_json_string(dir), "pyenv", pyenv);
+    if (job->pyenv && !pyenv)
+        return NULL;
+    return json_pack("{s:o, s:o*, s:o*}", "dir", hd_json_string(dir), "pyenv", pyenv, "placed",
+                     dir ? hd_workdir_survey(dir) : NULL);
 }
 
 static void on_localized(void *context, const json_t *result, const hd_error *problem)
@@ -94,6 +95,7 @@ static void on_localized(void *context, const json_t *result, const hd_error *pr
     if (dir) {
         hd_replace(&workspace->dir, dir);
         workspace->is_shared = false;
+        workspace->placed = json_incref(json_object_get(result, "placed"));
         workspace->has_code = self->setup->job->code;
     }
     workspace->pyenv = json_incref(json_object_get(result, "pyenv"));
@@ -147,11 +149,12 @@ void hd_workspace_free(hd_workspace *workspace)
     if (!workspace)
         return;
     if (!workspace->is_shared)
-        hd_workdir_prune(workspace->dir);
+        hd_workdir_prune(workspace->dir, workspace->placed);
     for (size_t i = 0; i < workspace->hold_count; i++)
         close(workspace->holds[i]);
     free(workspace->holds);
     json_decref(workspace->pyenv);
+    json_decref(workspace->placed);
     free(workspace->dir);
     free(workspace->python);
     free(workspace);

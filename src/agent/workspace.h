@@ -10,8 +10,9 @@ typedef struct {
     bool is_shared; /* with the other slots, as the caller's own directory is */
     char *python;   /* for a .py program; NULL for the first on PATH */
     bool has_code;
-    json_t *pyenv; /* what pyenv.h prepared, or NULL */
-    int *holds;    /* locks that keep gc from what is in the cache */
+    json_t *pyenv;  /* what pyenv.h prepared, or NULL */
+    json_t *placed; /* what workdir.h put in dir, or NULL */
+    int *holds;     /* locks that keep gc from what is in the cache */
     size_t hold_count;
 } hd_workspace;
 

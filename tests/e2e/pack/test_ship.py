@@ -325,6 +325,17 @@ def test_a_scripts_first_line_does_not_get_past_the_environment(howdah, venv):
     assert lines(howdah, "rerun", "last") == [said]
 
 
+def test_only_what_was_placed_and_is_unchanged_goes_when_a_task_ends(howdah):
+    for name in ["d/a", "p/same", "p/sub/same", "p/over", "p/old/x", "p/caf\udce9"]:
+        howdah.write(name, name[0])
+    (howdah.cwd / "p/link").symlink_to("same")
+    script = "cp -p d/a keep; echo x >ck1; ln -s ck1 latest; mv old new; cp -p d/a over"
+    howdah("run", "--code", "p", "--file", "d", "sh", "-ec", script)
+    (folder,) = howdah.cache.glob("work/*/")
+    left = {str(path.relative_to(folder)) for path in folder.rglob("*")}
+    assert left == {"keep", "ck1", "latest", "new", "new/x", "over"}
+
+
 def test_a_dry_run_ships_nothing(howdah, venv):
     job = howdah.json(
         "run",
