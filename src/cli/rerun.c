@@ -28,6 +28,11 @@ static int rerun(const hd_args *args, hd_error *err)
         return -1;
     /* The new run goes where the old one was found, even if the store has moved since. */
     hd_replace(&job->store, NULL);
+    /* Since something else was shipped, one could easily think that the code was too. */
+    if ((job->pyenv || hd_job_has_own_workdir(job)) && !job->code && !hd_args_has(args, "code") &&
+        !hd_args_has(args, "ship"))
+        hd_say("the code of %s was not recorded, so it runs as it is now; --code records it",
+               old->id);
     return hd_cli_start(args, job, err);
 }
 

@@ -336,6 +336,22 @@ def test_only_what_was_placed_and_is_unchanged_goes_when_a_task_ends(howdah):
     assert left == {"keep", "ck1", "latest", "new", "new/x", "over"}
 
 
+@pytest.mark.parametrize(
+    ("first", "again", "is_told"),
+    [
+        ("--file a", "", True),
+        ("--file a", "--code .", False),
+        ("--file a --code .", "", False),
+        ("", "", False),
+    ],
+)
+def test_rerun_says_when_only_the_code_was_not_recorded(howdah, first, again, is_told):
+    howdah.write("a", "")
+    howdah("run", *first.split(), "true")
+    said = howdah("rerun", "last", *again.split()).stderr
+    assert ("was not recorded, so it runs as it is now" in said) == is_told
+
+
 def test_a_dry_run_ships_nothing(howdah, venv):
     job = howdah.json(
         "run",
