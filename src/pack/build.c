@@ -27,12 +27,15 @@ static int begin(const hd_packer *packer, hd_hasher *key, hd_build *build, hd_er
     return hd_tree_remove(done, err) < 0 || hd_tree_remove(build->dir, err) < 0 ? -1 : 1;
 }
 
-static int end(const hd_build *build, int result, hd_error *err)
+static int end(const hd_build *build, const hd_spec *spec, int result, hd_error *err)
 {
+    hd_error ignored;
+    /* setuptools would put all that it finds there in its next wheel, even a deleted module. */
+    for (size_t i = 0; i < spec->leftovers.count; i++)
+        hd_tree_remove(spec->leftovers.items[i], &ignored);
     HD_AUTO(text) char *done = hd_format("%s.done", build->dir);
     if (result == 0)
         return hd_file_replace(done, "", 0, 0600, err);
-    hd_error ignored;
     hd_tree_remove(build->dir, &ignored);
     return err->hint[0] ? -1 : hd_hint(err, "its own message, above, says why");
 }
@@ -78,8 +81,9 @@ static char *base_python(hd_error *err)
 int hd_build_requirements(const hd_packer *packer, const char *file, hd_build *build, hd_error *err)
 {
     HD_AUTO(hasher) hd_hasher *key = hd_hasher_new(err);
+    HD_AUTO(spec) hd_spec spec = {key, &packer->own_dirs};
     HD_AUTO(text) char *python = key ? base_python(err) : NULL;
-    if (!python || hd_spec_hash_file(key, file, &packer->own_dirs, err) < 0)
+    if (!python || hd_spec_hash_file(&spec, file, err) < 0)
         return -1;
     hd_hasher_add_text(key, python);
     int result = begin(packer, key, build, err);
@@ -91,15 +95,20 @@ int hd_build_requirements(const hd_packer *packer, const char *file, hd_build *b
                            "--python", python, build->dir, NULL};
     const char *by_venv[] = {python, "-I", "-m", "venv", build->dir, NULL};
     result = hd_tool_run(has_uv() ? by_uv : by_venv, workdir, err);
+    /* uv keeps a project's wheel until its metadata changes. In an empty venv --reinstall does just
+     * what --refresh does, which uv refuses when it is set to work offline. */
+    bool refreshes = has_uv() && (packer->force || spec.has_local_packages);
+    const char *what[] = {"-r", file, refreshes ? "--reinstall" : NULL, NULL};
     if (result == 0)
-        result = install(build, (const char *[]){"-r", file, NULL}, workdir, err);
-    return end(build, result, err);
+        result = install(build, what, workdir, err);
+    return end(build, &spec, result, err);
 }
 
 int hd_build_conda(const hd_packer *packer, const char *file, hd_build *build, hd_error *err)
 {
     HD_AUTO(hasher) hd_hasher *key = hd_hasher_new(err);
-    if (!key || hd_spec_hash_file(key, file, &packer->own_dirs, err) < 0)
+    HD_AUTO(spec) hd_spec spec = {key, &packer->own_dirs};
+    if (!key || hd_spec_hash_file(&spec, file, err) < 0)
         return -1;
     int result = begin(packer, key, build, err);
     if (result <= 0)
@@ -118,13 +127,14 @@ int hd_build_conda(const hd_packer *packer, const char *file, hd_build *build, h
         hd_refuse(err, NULL, "%s could not install the packages", tool);
     else if (!hd_is_file(python))
         result = hd_refuse(err, "add python to its dependencies", "it installs no Python");
-    return end(build, result, err);
+    return end(build, &spec, result, err);
 }
 
 int hd_build_additions(const hd_packer *packer, const char *digest, const hd_strings *requirements,
                        hd_build *build, hd_error *err)
 {
     HD_AUTO(hasher) hd_hasher *key = hd_hasher_new(err);
+    HD_AUTO(spec) hd_spec spec = {key, &packer->own_dirs};
     if (!key)
         return -1;
     hd_hasher_add_text(key, digest);
@@ -132,7 +142,7 @@ int hd_build_additions(const hd_packer *packer, const char *digest, const hd_str
     hd_strings_add(&what, "--");
     hd_strings_extend(&what, requirements);
     for (size_t i = 0; i < requirements->count; i++)
-        if (hd_spec_hash_line(key, requirements->items[i], &packer->own_dirs, err) < 0)
+        if (hd_spec_hash_line(&spec, requirements->items[i], err) < 0)
             return -1;
     int result = begin(packer, key, build, err);
     if (result <= 0)
@@ -140,5 +150,5 @@ int hd_build_additions(const hd_packer *packer, const char *digest, const hd_str
     result = hd_unpack_copy(packer->cache, packer->store, digest, build->dir, err);
     if (result == 0)
         result = install(build, (const char *const *)what.items, NULL, err);
-    return end(build, result, err);
+    return end(build, &spec, result, err);
 }

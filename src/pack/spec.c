@@ -1,17 +1,18 @@
 #include "pack/spec.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/units.h"
 #include "pack/layer.h"
+#include "pack/path.h"
 #include "pack/walk.h"
 
 enum { DEEPEST_INCLUDE = 32 };
 
 typedef struct {
-    hd_hasher *hasher;
-    const hd_strings *own_dirs;
+    hd_spec *spec;
     const char *workdir; /* where the resolver runs */
     hd_error *err;
 } scan;
@@ -21,7 +22,7 @@ static int hash_file(const scan *with, const char *file, int depth);
 static int hash_local_package(const scan *with, const char *path)
 {
     static const char *const made_by_builds[] = {"build", "dist", NULL};
-    hd_leave_out rules = {true, true, .names = made_by_builds, .dirs = with->own_dirs};
+    hd_leave_out rules = {true, true, .names = made_by_builds, .dirs = with->spec->own_dirs};
     HD_AUTO(plan) hd_plan plan = {0};
     if (hd_walk(&plan, path, "package", &rules, with->err) < 0)
         return -1;
@@ -32,7 +33,12 @@ static int hash_local_package(const scan *with, const char *path)
     if (hd_layer_measure(&(hd_layer_content){&plan, plan.items, plan.count}, &content, with->err) <
         0)
         return -1;
-    hd_hasher_add_text(with->hasher, content.digest.hex);
+    hd_hasher_add_text(with->spec->hasher, content.digest.hex);
+    with->spec->has_local_packages = true;
+    HD_AUTO(text) char *build = hd_path_join(path, "build");
+    struct stat info;
+    if (lstat(build, &info) < 0 && errno == ENOENT)
+        hd_strings_add(&with->spec->leftovers, build);
     return 0;
 }
 
@@ -73,7 +79,7 @@ static int hash_named(const scan *with, const char *line, const char *dir, int d
     if ((value = value_of(line, "-e", "--editable")) ||
         (value = value_of(line, "-f", "--find-links"))) {
         HD_AUTO(text) char *path = as_path(value, with->workdir);
-        hd_hasher_add_text(with->hasher, hd_is_dir(path) ? path : "");
+        hd_hasher_add_text(with->spec->hasher, hd_is_dir(path) ? path : "");
         return 0;
     }
     value = strstr(line, "file:") ? strstr(line, "file:") : line;
@@ -112,8 +118,8 @@ static int hash_file(const scan *with, const char *file, int depth)
     HD_AUTO(text) char *text = hd_file_read(file, 16 * HD_MIB, &len, with->err);
     if (!text)
         return -1;
-    hd_hasher_add(with->hasher, &len, sizeof len);
-    hd_hasher_add(with->hasher, text, len);
+    hd_hasher_add(with->spec->hasher, &len, sizeof len);
+    hd_hasher_add(with->spec->hasher, text, len);
     flatten(text, len);
     HD_AUTO(text) char *dir = hd_path_parent(file);
     char *rest = NULL;
@@ -123,16 +129,14 @@ static int hash_file(const scan *with, const char *file, int depth)
     return 0;
 }
 
-int hd_spec_hash_file(hd_hasher *hasher, const char *file, const hd_strings *own_dirs,
-                      hd_error *err)
+int hd_spec_hash_file(hd_spec *spec, const char *file, hd_error *err)
 {
     HD_AUTO(text) char *dir = hd_path_parent(file);
-    return hash_file(&(scan){hasher, own_dirs, dir, err}, file, 0);
+    return hash_file(&(scan){spec, dir, err}, file, 0);
 }
 
-int hd_spec_hash_line(hd_hasher *hasher, const char *line, const hd_strings *own_dirs,
-                      hd_error *err)
+int hd_spec_hash_line(hd_spec *spec, const char *line, hd_error *err)
 {
-    hd_hasher_add_text(hasher, line);
-    return hash_named(&(scan){hasher, own_dirs, NULL, err}, line, NULL, 0);
+    hd_hasher_add_text(spec->hasher, line);
+    return hash_named(&(scan){spec, NULL, err}, line, NULL, 0);
 }

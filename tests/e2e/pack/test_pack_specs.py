@@ -2,6 +2,7 @@
 
 import pytest
 from packing import greeter_wheel, make_wheel, move, pack, packer, python, run, site, system_python
+from support import tools
 
 
 @pytest.fixture
@@ -74,6 +75,31 @@ def test_a_local_wheel_that_was_rebuilt_is_installed_again(howdah, resolver, tmp
     pack(howdah, spec)
     make_wheel(wheel.parent, "mine", {"mine.py": "N = 22"})
     assert python(move(howdah, spec, tmp_path / "moved"), "import mine; print(mine.N)") == "22"
+
+
+def make_project(howdah):
+    """A setuptools project, lp, which is built by the setuptools of the tests' own tools."""
+    howdah.env |= {"UV_NO_BUILD_ISOLATION": "1", "PYTHONPATH": site(tools("packers"))}
+    howdah.write("lp/pyproject.toml", "[project]\nname = 'lp'\nversion = '1'\n")
+    howdah.write("lp/lp/__init__.py", "N = 1")
+    return howdah.cwd / "lp"
+
+
+@pytest.mark.parametrize("added", [False, True])
+def test_a_local_project_is_installed_as_it_is_now(howdah, resolver, venv, tmp_path, added):
+    project = make_project(howdah)
+    gone = howdah.write("lp/lp/gone.py", "")
+    source = [venv, "--add", "./lp"] if added else [howdah.write("requirements.txt", "./lp")]
+    pack(howdah, *source)
+    assert not (project / "build").exists()
+    gone.unlink()
+    howdah.write("lp/lp/__init__.py", "N = 2")
+    howdah("unpack", pack(howdah, *source), moved := tmp_path / "moved")
+    assert python(moved, "import lp; print(lp.N)") == "2"
+    assert not (site(moved) / "lp/gone.py").exists()
+    mine = howdah.write("lp/build/mine.txt", "")
+    pack(howdah, *source, "--force")
+    assert mine.exists()
 
 
 def test_a_spec_that_cannot_be_met_says_why_and_is_not_cached(howdah, resolver, tmp_path):
