@@ -35,7 +35,7 @@ static char *bring(hook *from, const char *real)
                   is_module ? "/" : "", is_module ? hd_path_name(real) : "");
     hd_strings_add(&from->sources, real);
     hd_strings_take(&from->copies, copy);
-    hd_leave_out rules = {.spares_modules = true, .dirs = from->own_dirs};
+    hd_leave_out rules = {.spares = HD_SPARE_MODULES, .dirs = from->own_dirs};
     return hd_walk_project(from->plan, real, copy, rules, from->err) < 0 ? NULL : hd_copy(copy);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/units.h"
 #include "pack/layer.h"
 #include "pack/path.h"
@@ -21,13 +22,23 @@ static int hash_file(const scan *with, const char *file, int depth);
 
 static int hash_local_package(const scan *with, const char *path)
 {
-    static const char *const made_by_builds[] = {"build", "dist", NULL};
-    hd_leave_out rules = {true, true, .names = made_by_builds, .dirs = with->spec->own_dirs};
+    static const char *const made_by_tools[] = {"build", "dist", ".eggs", ".*_cache", NULL};
+    hd_leave_out rules = {.bytecode = true,
+                          .clutter = true,
+                          .spares = HD_SPARE_ALL,
+                          .names = made_by_tools,
+                          .dirs = with->spec->own_dirs};
     HD_AUTO(plan) hd_plan plan = {0};
     if (hd_walk(&plan, path, "package", &rules, with->err) < 0)
         return -1;
-    for (size_t i = 0; i < plan.count; i++)
-        plan.items[i].dropped = strstr(plan.items[i].path, ".egg-info/");
+    for (size_t i = 0; i < plan.count; i++) {
+        hd_item *item = &plan.items[i];
+        item->dropped = strstr(item->path, ".egg-info/");
+        /* A project may hold data sets and checkpoints, too large to read for every run. */
+        if (item->size > HD_MIB && !hd_equal(item->path, "package"))
+            hd_item_set_text(
+                item, hd_format("%lld %lld", (long long)item->size, (long long)item->mtime_ms));
+    }
     hd_plan_sort(&plan);
     hd_layer content;
     if (hd_layer_measure(&(hd_layer_content){&plan, plan.items, plan.count}, &content, with->err) <
@@ -40,6 +51,64 @@ static int hash_local_package(const scan *with, const char *path)
     if (lstat(build, &info) < 0 && errno == ENOENT)
         hd_strings_add(&with->spec->leftovers, build);
     return 0;
+}
+
+/* An editable's source is read anew by each pack, so only its place and its metadata count. */
+static int hash_editable(const scan *with, const char *project)
+{
+    static const char *const names[] = {"pyproject.toml", "setup.py", "setup.cfg"};
+    hd_hasher_add_text(with->spec->hasher, hd_is_dir(project) ? project : "");
+    for (size_t i = 0; i < HD_COUNT(names); i++) {
+        HD_AUTO(text) char *file = hd_path_join(project, names[i]);
+        if (!hd_is_file(file))
+            continue;
+        HD_AUTO(text) char *text = hd_file_read(file, 16 * HD_MIB, NULL, with->err);
+        if (!text)
+            return -1;
+        hd_hasher_add_text(with->spec->hasher, names[i]);
+        hd_hasher_add_text(with->spec->hasher, text);
+    }
+    return 0;
+}
+
+static int hash_wheel_folder(const scan *with, const char *folder)
+{
+    if (!hd_is_dir(folder))
+        return 0;
+    HD_AUTO(strings) hd_strings names = {0};
+    if (hd_dir_list(folder, &names, with->err) < 0)
+        return -1;
+    hd_strings_sort(&names);
+    hd_hasher_add_text(with->spec->hasher, folder);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        bool is_package = hd_ends_with(name, ".whl") || hd_ends_with(name, ".zip") ||
+                          hd_ends_with(name, ".tgz") || strstr(name, ".tar");
+        HD_AUTO(text) char *file = hd_path_join(folder, name);
+        struct stat info;
+        if (!is_package || stat(file, &info) < 0)
+            continue;
+        int64_t look[] = {info.st_size, info.st_mtim.tv_sec, info.st_mtim.tv_nsec};
+        hd_hasher_add_text(with->spec->hasher, name);
+        hd_hasher_add(with->spec->hasher, look, sizeof look);
+    }
+    with->spec->has_local_packages = true;
+    return 0;
+}
+
+/* As resolvers do, this leaves a ${NAME} that is not set as it is. The caller frees. */
+static char *expand_variables(const char *line)
+{
+    HD_AUTO(strings) hd_strings parts = {0};
+    for (const char *start, *end; (start = strstr(line, "${")) && (end = strchr(start, '}'));
+         line = end + 1) {
+        HD_AUTO(text) char *name = hd_copy_part(start + 2, end - start - 2);
+        const char *value = hd_getenv(name);
+        hd_strings_take(&parts, hd_copy_part(line, (value ? start : end + 1) - line));
+        hd_strings_add(&parts, value ? value : "");
+    }
+    hd_strings_add(&parts, line);
+    return hd_strings_join(&parts, "");
 }
 
 /* What follows the option in "-r FILE", "-rFILE" or "--requirement=FILE"; NULL for another. */
@@ -58,9 +127,22 @@ static char *as_path(const char *value, const char *base)
     if (hd_starts_with(value, "file:"))
         value += strlen("file:");
     HD_AUTO(text) char *bare = hd_copy_part(value, strcspn(value, "\"'[;#"));
+    char *options = strstr(bare, " --");
+    if (options)
+        *options = '\0';
     for (size_t len = strlen(bare); len && strchr(" \t", bare[len - 1]);)
         bare[--len] = '\0';
     return hd_path_absolute(bare, base);
+}
+
+/* A file: URL, what follows the name in "NAME @ PATH", or else all of the requirement. */
+static const char *location_of(const char *requirement)
+{
+    const char *url = strstr(requirement, "file:");
+    if (url)
+        return url;
+    const char *mark = requirement + strcspn(requirement, "@/:#");
+    return *mark == '@' ? mark + 1 + strspn(mark + 1, " \t") : requirement;
 }
 
 /* What a line names but is missing is left for the resolver to report. */
@@ -75,14 +157,16 @@ static int hash_named(const scan *with, const char *line, const char *dir, int d
         HD_AUTO(text) char *file = as_path(value, dir);
         return hd_is_file(file) ? hash_file(with, file, depth + 1) : 0;
     }
-    /* An editable's source is read anew by each pack, so here only its place counts. */
-    if ((value = value_of(line, "-e", "--editable")) ||
-        (value = value_of(line, "-f", "--find-links"))) {
-        HD_AUTO(text) char *path = as_path(value, with->workdir);
-        hd_hasher_add_text(with->spec->hasher, hd_is_dir(path) ? path : "");
-        return 0;
+    if ((value = value_of(line, "-e", "--editable"))) {
+        HD_AUTO(text) char *project = as_path(location_of(value), with->workdir);
+        return hash_editable(with, project);
     }
-    value = strstr(line, "file:") ? strstr(line, "file:") : line;
+    if ((value = value_of(line, "-f", "--find-links"))) {
+        /* Resolvers look beside the file that has the line first. */
+        HD_AUTO(text) char *beside = as_path(value, dir), *folder = as_path(value, with->workdir);
+        return hash_wheel_folder(with, hd_is_dir(beside) ? beside : folder);
+    }
+    value = location_of(line);
     HD_AUTO(text) char *path = as_path(value, with->workdir);
     bool is_local = *line != '#' && (*value == '.' || strchr(value, '/') ? access(path, F_OK) == 0
                                                                          : hd_is_file(path));
@@ -123,9 +207,13 @@ static int hash_file(const scan *with, const char *file, int depth)
     flatten(text, len);
     HD_AUTO(text) char *dir = hd_path_parent(file);
     char *rest = NULL;
-    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        if (hash_named(with, line, dir, depth) < 0)
+    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        HD_AUTO(text) char *expanded = expand_variables(line);
+        if (!hd_equal(expanded, line))
+            hd_hasher_add_text(with->spec->hasher, expanded);
+        if (hash_named(with, expanded, dir, depth) < 0)
             return -1;
+    }
     return 0;
 }
 

@@ -104,7 +104,9 @@ static bool is_clutter(const walker *walk, const place *at, const char *name)
     if (hd_equal(name, ".git") || hd_equal(name, ".hg") || hd_equal(name, ".svn") ||
         (is_dir && hd_is_environment(at->real)))
         return true;
-    if (walk->leave_out->spares_modules && (hd_ends_with(name, ".py") || hd_ends_with(name, ".so")))
+    hd_spared spares = walk->leave_out->spares;
+    if (spares == HD_SPARE_ALL ||
+        (spares == HD_SPARE_MODULES && (hd_ends_with(name, ".py") || hd_ends_with(name, ".so"))))
         return false;
     return hd_ignore_judge(&walk->by_git, at->spelled, is_dir) == HD_IGNORED;
 }

@@ -2,12 +2,15 @@
 #define HD_PACK_WALK_H
 #include "pack/plan.h"
 
+/* What .gitignore does not hide. Builds make modules, which are .py and .so files. */
+typedef enum { HD_SPARE_NOTHING, HD_SPARE_MODULES, HD_SPARE_ALL } hd_spared;
+
 /* What a walk leaves out, besides sockets, pipes and devices. */
 typedef struct {
     bool bytecode; /* __pycache__ */
     /* What .gitignore and .howdahignore name, version control's folders, and environments. */
     bool clutter;
-    bool spares_modules;      /* .gitignore does not hide .py and .so files, which builds make */
+    hd_spared spares;
     const char *const *names; /* patterns for names at the top; ends with NULL; may be NULL */
     const hd_strings *dirs;   /* real paths; may be NULL */
 } hd_leave_out;

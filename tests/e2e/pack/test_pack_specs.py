@@ -69,9 +69,13 @@ def test_an_include_is_followed_however_the_file_was_saved(howdah, resolver, con
     assert pack(howdah, "requirements.txt") != old
 
 
-def test_a_local_wheel_that_was_rebuilt_is_installed_again(howdah, resolver, tmp_path):
+@pytest.mark.parametrize(
+    "line", ["./dist/WHEEL", "mine @ ./dist/WHEEL", "-f ./dist\nmine", "${FOLDER}/WHEEL"]
+)
+def test_a_local_wheel_that_was_rebuilt_is_installed_again(howdah, resolver, tmp_path, line):
+    howdah.env |= {"FOLDER": howdah.cwd / "dist", "UV_FIND_LINKS": None}
     wheel = make_wheel(howdah.cwd / "dist", "mine", {"mine.py": "N = 1"})
-    spec = howdah.write("requirements.txt", f"./dist/{wheel.name}\n")
+    spec = howdah.write("requirements.txt", line.replace("WHEEL", wheel.name))
     pack(howdah, spec)
     make_wheel(wheel.parent, "mine", {"mine.py": "N = 22"})
     assert python(move(howdah, spec, tmp_path / "moved"), "import mine; print(mine.N)") == "22"
@@ -100,6 +104,32 @@ def test_a_local_project_is_installed_as_it_is_now(howdah, resolver, venv, tmp_p
     mine = howdah.write("lp/build/mine.txt", "")
     pack(howdah, *source, "--force")
     assert mine.exists()
+
+
+def test_a_variable_in_a_spec_counts_by_its_value(howdah, resolver, tmp_path):
+    spec = howdah.write("requirements.txt", "counted @ file://${WANTED}")
+    old, new = sorted(tmp_path.glob("wheels/counted-*"))
+    pack(howdah, spec, env={"WANTED": old})
+    moved = move(howdah, spec, tmp_path / "moved", env={"WANTED": new})
+    assert python(moved, "import counted; print(counted.N)") == "2"
+
+
+def test_a_project_counts_with_what_git_ignores_but_not_its_clutter(howdah, resolver, tmp_path):
+    make_project(howdah)
+    howdah.write("lp/.gitignore", "made.py")
+    howdah.write("lp/lp/made.py", "N = 1")
+    pack(howdah, spec := howdah.write("requirements.txt", "./lp"))
+    howdah.write("lp/env/pyvenv.cfg", "")
+    assert "installing" not in howdah("pack", spec).stderr
+    howdah.write("lp/lp/made.py", "N = 2")
+    assert python(move(howdah, spec, tmp_path / "moved"), "import lp.made; print(lp.made.N)") == "2"
+
+
+def test_an_editable_is_installed_again_when_its_metadata_changes(howdah, resolver, tmp_path):
+    settings = make_project(howdah) / "pyproject.toml"
+    pack(howdah, spec := howdah.write("requirements.txt", "-e ./lp"))
+    settings.write_text(settings.read_text() + "dependencies = ['counted']\n")
+    assert python(move(howdah, spec, tmp_path / "moved"), "import counted; print(counted.N)") == "2"
 
 
 def test_a_spec_that_cannot_be_met_says_why_and_is_not_cached(howdah, resolver, tmp_path):
