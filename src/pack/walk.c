@@ -21,6 +21,7 @@ typedef struct {
     const char *root, *root_path; /* the source's real path, and its place in the plan */
     hd_ignore by_git, by_howdah;
     hd_limit limit;
+    bool only_modules; /* while inside a directory that git ignores */
     hd_error *err;
 } walker;
 
@@ -95,6 +96,23 @@ static int read_outer_ignore_files(walker *walk)
     return 0;
 }
 
+static bool is_module(const char *name)
+{
+    return hd_ends_with(name, ".py") || hd_ends_with(name, ".so") ||
+           fnmatch("*.so.[0-9]*", name, 0) == 0;
+}
+
+static bool is_in_package(const place *dir)
+{
+    return dir && (holds(dir->real, "__init__.py") || is_in_package(dir->parent));
+}
+
+static bool is_hidden_by_git(const walker *walk, const place *at)
+{
+    return walk->only_modules ||
+           hd_ignore_judge(&walk->by_git, at->spelled, S_ISDIR(at->info.st_mode)) == HD_IGNORED;
+}
+
 static bool is_clutter(const walker *walk, const place *at, const char *name)
 {
     bool is_dir = S_ISDIR(at->info.st_mode);
@@ -105,10 +123,9 @@ static bool is_clutter(const walker *walk, const place *at, const char *name)
         (is_dir && hd_is_environment(at->real)))
         return true;
     hd_spared spares = walk->leave_out->spares;
-    if (spares == HD_SPARE_ALL ||
-        (spares == HD_SPARE_MODULES && (hd_ends_with(name, ".py") || hd_ends_with(name, ".so"))))
+    if (spares == HD_SPARE_ALL || !is_hidden_by_git(walk, at))
         return false;
-    return hd_ignore_judge(&walk->by_git, at->spelled, is_dir) == HD_IGNORED;
+    return spares == HD_SPARE_NOTHING || !(is_dir ? is_in_package(at) : is_module(name));
 }
 
 static bool is_left_out(const walker *walk, const place *at)
@@ -158,13 +175,19 @@ static int visit_dir(walker *walk, const place *at)
     hd_witness_add(&walk->plan->witness, at->real, &at->info);
     size_t items = walk->plan->count, by_git = walk->by_git.count,
            by_howdah = walk->by_howdah.count;
+    bool outer_only_modules = walk->only_modules;
+    bool only_modules = at->parent && walk->leave_out->spares == HD_SPARE_MODULES &&
+                        is_hidden_by_git(walk, at) &&
+                        hd_ignore_judge(&walk->by_howdah, at->spelled, true) != HD_WANTED;
     if (walk->leave_out->clutter && read_ignore_files(walk, at->spelled) < 0)
         return -1;
+    walk->only_modules = only_modules;
     if (visit_children(walk, at) < 0)
         return -1;
+    walk->only_modules = outer_only_modules;
     hd_ignore_truncate(&walk->by_git, by_git);
     hd_ignore_truncate(&walk->by_howdah, by_howdah);
-    if (walk->plan->count == items && *at->path)
+    if (walk->plan->count == items && *at->path && !only_modules)
         hd_plan_add_text(walk->plan, at->path, HD_EMPTY_DIR, "");
     return 0;
 }

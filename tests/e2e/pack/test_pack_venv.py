@@ -159,6 +159,16 @@ def test_an_editable_install_ships_its_current_source(howdah, tmp_path, layout):
         assert not list(moved.rglob("big.log"))
 
 
+def test_modules_travel_from_a_folder_of_a_package_that_git_ignores(howdah, venv, tmp_path):
+    howdah.write("project/.gitignore", "made/\nbuild/\n*.so*\n")
+    wanted = {"mine/__init__.py", "mine/libk.so.1", "mine/made/v1/api_pb2.py"}
+    for name in [*wanted, "mine/made/v1/big.log", "build/old.py"]:
+        howdah.write(f"project/{name}", "")
+    (site(venv) / "mine.pth").write_text(f"{howdah.cwd}/project")
+    (copy,) = move(howdah, venv, tmp_path / "moved").glob("howdah-editable/*")
+    assert {str(x.relative_to(copy)) for x in copy.glob("*/**/*") if x.is_file()} == wanted
+
+
 def test_a_library_from_the_system_travels_with_the_extension_that_needs_it(howdah, venv, tmp_path):
     system = tmp_path / "system"
     system.mkdir()
