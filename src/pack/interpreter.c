@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "pack/binary.h"
+#include "pack/editable.h"
 #include "pack/path.h"
 #include "pack/tool.h"
 #include "pack/walk.h"
@@ -90,7 +91,7 @@ static int add_system_site(hd_plan *plan, const hd_strings *answers, hd_error *e
     HD_AUTO(text) char *lines = hd_strings_join(&dirs, "\n");
     HD_AUTO(text)
     char *path =
-        hd_format("lib/%s/site-packages/zz-system.pth", hd_path_name(answers->items[STDLIB]));
+        hd_format("lib/%s/site-packages/" HD_SYSTEM_SITE_LIST, hd_path_name(answers->items[STDLIB]));
     hd_plan_add_text(plan, path, HD_FILE, lines);
     return 0;
 }

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 from packing import (
@@ -167,6 +168,21 @@ def test_modules_travel_from_a_folder_of_a_package_that_git_ignores(howdah, venv
     (site(venv) / "mine.pth").write_text(f"{howdah.cwd}/project")
     (copy,) = move(howdah, venv, tmp_path / "moved").glob("howdah-editable/*")
     assert {str(x.relative_to(copy)) for x in copy.glob("*/**/*") if x.is_file()} == wanted
+
+
+def test_the_pth_files_of_system_site_packages_keep_their_effect(howdah, venv, tmp_path):
+    base = move(howdah, venv, tmp_path / "base") / "howdah-python"
+    run(base / "bin/python", "-m", "venv", "--without-pip", "--system-site-packages", venv)
+    packages = Path(python(venv, "import site; print(site.getsitepackages()[-1])"))
+    assert packages.is_relative_to(base)
+    outer = howdah.write("project/outer.py", "N = 1")
+    (packages / "sub").mkdir(parents=True)
+    (packages / "sub/inner.py").write_text("N = 2")
+    (packages / "mine.pth").write_text(f"{outer.parent}\nsub\nimport sys; sys.hooked = 3\n")
+    moved = move(howdah, venv, tmp_path / "moved")
+    shutil.rmtree(base)
+    outer.unlink()
+    assert python(moved, "import inner, outer, sys; print(outer.N, inner.N, sys.hooked)") == "1 2 3"
 
 
 def test_a_library_from_the_system_travels_with_the_extension_that_needs_it(howdah, venv, tmp_path):
