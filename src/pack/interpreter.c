@@ -1,6 +1,5 @@
 #include "pack/interpreter.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -58,6 +57,16 @@ static int add_standard_library(hd_plan *plan, char *const *answers, hd_error *e
     return hd_is_dir(headers) ? hd_walk(plan, headers, headers_path, &(hd_leave_out){0}, err) : 0;
 }
 
+/* python3, python3.12, or with the letters of an ABI, python3.13t. */
+static bool is_versioned_python(const char *path)
+{
+    if (!hd_starts_with(path, "bin/python3"))
+        return false;
+    path += strlen("bin/python3");
+    path += strspn(path, ".0123456789");
+    return !path[strspn(path, "dmt")];
+}
+
 /* With no "home" in pyvenv.cfg, Python finds its library by following the link that started it,
  * so the venv works wherever it is put. */
 static void point_venv_at_base(hd_plan *plan, const char *version)
@@ -65,8 +74,7 @@ static void point_venv_at_base(hd_plan *plan, const char *version)
     for (size_t i = 0; i < plan->sorted_count; i++) {
         hd_item *item = &plan->items[i];
         item->dropped |= hd_equal(item->path, "pyvenv.cfg") || hd_equal(item->path, "bin/python") ||
-                         hd_equal(item->path, "bin/𝜋thon") ||
-                         (fnmatch("bin/python3*", item->path, 0) == 0 && !strchr(item->path, '-'));
+                         hd_equal(item->path, "bin/𝜋thon") || is_versioned_python(item->path);
     }
     HD_AUTO(text)
     char *settings = hd_format("include-system-site-packages = false\nversion = %s\n", version);
@@ -90,8 +98,8 @@ static int add_system_site(hd_plan *plan, const hd_strings *answers, hd_error *e
     hd_strings dirs = {answers->items + SITE_DIRS, answers->count - SITE_DIRS};
     HD_AUTO(text) char *lines = hd_strings_join(&dirs, "\n");
     HD_AUTO(text)
-    char *path =
-        hd_format("lib/%s/site-packages/" HD_SYSTEM_SITE_LIST, hd_path_name(answers->items[STDLIB]));
+    char *path = hd_format("lib/%s/site-packages/" HD_SYSTEM_SITE_LIST,
+                           hd_path_name(answers->items[STDLIB]));
     hd_plan_add_text(plan, path, HD_FILE, lines);
     return 0;
 }

@@ -185,6 +185,12 @@ def test_the_pth_files_of_system_site_packages_keep_their_effect(howdah, venv, t
     assert python(moved, "import inner, outer, sys; print(outer.N, inner.N, sys.hooked)") == "1 2 3"
 
 
+def test_a_script_whose_name_starts_like_pythons_travels(howdah, venv, tmp_path):
+    shutil.copy(venv / "bin/greet", venv / "bin/python3_helper")
+    moved = move(howdah, venv, tmp_path / "moved")
+    assert run(moved / "bin/python3_helper") == f"hello {moved}"
+
+
 def test_a_library_from_the_system_travels_with_the_extension_that_needs_it(howdah, venv, tmp_path):
     system = tmp_path / "system"
     system.mkdir()
