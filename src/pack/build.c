@@ -1,5 +1,8 @@
 #include "pack/build.h"
 
+#include <errno.h>
+#include <stdio.h>
+
 #include "base/file.h"
 #include "pack/path.h"
 #include "pack/spec.h"
@@ -12,6 +15,16 @@ void hd_drop_build(hd_build *build)
     hd_drop_fd(&build->lock);
 }
 
+/* Puts back the finished build that a forced one set aside, if there is one. */
+static int restore(const hd_build *build, hd_error *err)
+{
+    HD_AUTO(text)
+    char *done = hd_format("%s.done", build->dir), *old = hd_format("%s.old", build->dir);
+    if (hd_tree_remove(build->dir, err) < 0)
+        return -1;
+    return rename(old, build->dir) == 0 ? hd_file_replace(done, "", 0, 0600, err) : 0;
+}
+
 /* Returns 1 if the build is yet to be made. A resolver writes the path into what it installs, so
  * it works in place, and a file beside the directory says that it finished. */
 static int begin(const hd_packer *packer, hd_hasher *key, hd_build *build, hd_error *err)
@@ -20,11 +33,20 @@ static int begin(const hd_packer *packer, hd_hasher *key, hd_build *build, hd_er
     build->dir = hd_cache_path(packer->cache, "builds", name.hex, "");
     if ((build->lock = hd_cache_lock(packer->cache, "builds", name.hex, err)) < 0)
         return -1;
-    HD_AUTO(text) char *done = hd_format("%s.done", build->dir);
+    HD_AUTO(text)
+    char *done = hd_format("%s.done", build->dir), *old = hd_format("%s.old", build->dir);
+    /* The last one may have been killed at any point. */
+    if ((hd_is_file(done) ? hd_tree_remove(old, err) : restore(build, err)) < 0)
+        return -1;
     HD_AUTO(text) char *python = hd_path_join(build->dir, "bin/python");
-    if (!packer->force && hd_is_file(done) && hd_is_file(python))
+    bool is_whole = hd_is_file(done) && hd_is_file(python);
+    if (is_whole && !packer->force)
         return 0;
-    return hd_tree_remove(done, err) < 0 || hd_tree_remove(build->dir, err) < 0 ? -1 : 1;
+    if (hd_tree_remove(done, err) < 0)
+        return -1;
+    if (is_whole && rename(build->dir, old) < 0)
+        return hd_fail(err, errno, NULL, "moving %s aside", build->dir);
+    return hd_tree_remove(build->dir, err) < 0 ? -1 : 1;
 }
 
 static int end(const hd_build *build, const hd_spec *spec, int result, hd_error *err)
@@ -33,11 +55,13 @@ static int end(const hd_build *build, const hd_spec *spec, int result, hd_error 
     /* setuptools would put all that it finds there in its next wheel, even a deleted module. */
     for (size_t i = 0; i < spec->leftovers.count; i++)
         hd_tree_remove(spec->leftovers.items[i], &ignored);
-    HD_AUTO(text) char *done = hd_format("%s.done", build->dir);
-    if (result == 0)
-        return hd_file_replace(done, "", 0, 0600, err);
-    hd_tree_remove(build->dir, &ignored);
-    return err->hint[0] ? -1 : hd_hint(err, "its own message, above, says why");
+    if (result < 0) {
+        restore(build, &ignored);
+        return err->hint[0] ? -1 : hd_hint(err, "its own message, above, says why");
+    }
+    HD_AUTO(text)
+    char *done = hd_format("%s.done", build->dir), *old = hd_format("%s.old", build->dir);
+    return hd_file_replace(done, "", 0, 0600, err) < 0 ? -1 : hd_tree_remove(old, err);
 }
 
 static bool has_uv(void)

@@ -132,6 +132,13 @@ def test_an_editable_is_installed_again_when_its_metadata_changes(howdah, resolv
     assert python(move(howdah, spec, tmp_path / "moved"), "import counted; print(counted.N)") == "2"
 
 
+def test_a_forced_install_that_fails_keeps_the_last_good_one(howdah, resolver, tmp_path):
+    good = pack(howdah, spec := howdah.write("requirements.txt", "greeter"))
+    greeter_wheel(tmp_path / "wheels").unlink()
+    howdah("pack", spec, "--force", status=2)
+    assert pack(howdah, spec) == good
+
+
 def test_a_spec_that_cannot_be_met_says_why_and_is_not_cached(howdah, resolver, tmp_path):
     spec = howdah.write("requirements.txt", "absent\n")
     said = howdah("pack", spec, status=2).stderr
