@@ -20,6 +20,8 @@ typedef struct {
     const hd_leave_out *leave_out;
     const char *root, *root_path; /* the source's real path, and its place in the plan */
     hd_ignore by_git, by_howdah;
+    /* What was left out, the links that stay links, and their targets. Only links are absolute. */
+    hd_strings left_out, links, targets;
     hd_limit limit;
     bool only_modules; /* while inside a directory that git ignores */
     hd_error *err;
@@ -209,6 +211,10 @@ static int visit_link(walker *walk, const place *at)
         HD_AUTO(text) char *to = hd_path_join(walk->root_path, inside);
         HD_AUTO(text) char *way = hd_path_between(at->path, to);
         hd_plan_add_text(walk->plan, at->path, HD_LINK, way);
+        if (real && walk->leave_out->clutter) {
+            hd_strings_add(&walk->links, at->spelled);
+            hd_strings_add(&walk->targets, inside);
+        }
         return 0;
     }
     place followed = {at->parent, at->spelled, real, at->path};
@@ -222,8 +228,12 @@ static int visit_link(walker *walk, const place *at)
 
 static int visit(walker *walk, const place *at)
 {
-    if (is_left_out(walk, at))
+    if (is_left_out(walk, at)) {
+        const char *inside = hd_path_below(at->real, walk->root);
+        if (inside && walk->leave_out->clutter)
+            hd_strings_add(&walk->left_out, inside);
         return 0;
+    }
     if (S_ISDIR(at->info.st_mode))
         return visit_dir(walk, at);
     if (S_ISLNK(at->info.st_mode))
@@ -235,6 +245,18 @@ static int visit(walker *walk, const place *at)
     if (hd_ends_with(at->path, ".py") && !hd_equal(at->spelled, at->real))
         item->source = hd_plan_keep(walk->plan, at->spelled);
     return hd_limit_check(&walk->limit, walk->plan->size, walk->plan->count, walk->err);
+}
+
+static void warn_of_broken_links(const walker *walk)
+{
+    for (size_t i = 0; i < walk->links.count; i++)
+        for (size_t j = 0; j < walk->left_out.count; j++)
+            if (hd_path_below(walk->targets.items[i], walk->left_out.items[j]))
+                hd_strings_take(&walk->plan->warnings,
+                                hd_format("%s links to %s, which is left out; to ship it, add "
+                                          "\"!/%s\" to %s/.howdahignore",
+                                          walk->links.items[i], walk->targets.items[i],
+                                          walk->left_out.items[j], walk->root));
 }
 
 int hd_walk(hd_plan *plan, const char *source, const char *path, const hd_leave_out *leave_out,
@@ -255,6 +277,10 @@ int hd_walk(hd_plan *plan, const char *source, const char *path, const hd_leave_
         result = read_outer_ignore_files(&walk);
     if (result == 0)
         result = visit(&walk, &root);
+    warn_of_broken_links(&walk);
+    hd_strings_clear(&walk.left_out);
+    hd_strings_clear(&walk.links);
+    hd_strings_clear(&walk.targets);
     hd_drop_ignore(&walk.by_git);
     hd_drop_ignore(&walk.by_howdah);
     return result;

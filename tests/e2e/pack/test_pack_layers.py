@@ -163,3 +163,15 @@ def test_memory_does_not_grow_with_a_file(howdah, venv, tmp_path):
     reference = run(*limited, "pack", venv, env=howdah.env)
     run(*limited, "unpack", reference, tmp_path / "moved", env=howdah.env)
     assert (tmp_path / "moved/weights.bin").stat().st_size == 600 << 20
+
+
+def test_a_link_to_what_is_left_out_gets_a_warning_whose_advice_works(howdah):
+    howdah.write(".gitignore", "data/")
+    howdah.write("data/v1/words.txt", "hello")
+    (howdah.cwd / "words").symlink_to("data/v1/words.txt")
+    said = howdah("run", "--code", ".", "true").stderr
+    assert 'words links to data/v1/words.txt, which is left out; to ship it, add "!/data"' in said
+    howdah.write(".howdahignore", "!/data")
+    done = howdah("run", "--code", ".", "cat", "words")
+    assert "hello" in done.stdout
+    assert "left out" not in done.stderr
