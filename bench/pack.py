@@ -1,4 +1,4 @@
-"""Packing and unpacking beside conda-pack, venv-pack and pex. See docs/performance-pack.md."""
+"""Packing and unpacking beside conda-pack, venv-pack and pex. See docs/performance.md."""
 
 import argparse
 import dataclasses

@@ -1,7 +1,6 @@
 #include "base/pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -15,15 +14,6 @@ typedef struct {
     atomic_size_t next;
     atomic_bool failed;
 } pool;
-
-int hd_pool_cores(void)
-{
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return CPU_COUNT(&allowed);
-    /* More cores than a cpu_set_t holds. */
-    return CPU_SETSIZE;
-}
 
 static void *drain(void *argument)
 {

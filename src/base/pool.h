@@ -4,9 +4,6 @@
 
 #include "base/error.h"
 
-/* The cores that this process may run on. */
-int hd_pool_cores(void);
-
 typedef int hd_pool_work(void *context, size_t index, hd_error *err);
 
 /* Calls work for each index below count, starting them in order, on at most `threads` threads,

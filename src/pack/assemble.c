@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/pool.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "fs/fs.h"
 #include "pack/fetch.h"
@@ -144,7 +145,7 @@ int hd_assemble(const hd_assembly *job, hd_error *err)
     if (hd_tree_remove(job->dir, err) < 0 || hd_dir_make(job->dir, 0755, err) < 0)
         return -1;
     HD_AUTO(progress) hd_progress *progress = hd_progress_new("unpacking", size);
-    int threads = hd_pool_cores() + (hd_fs_local_path(job->store) ? 0 : 2);
+    int threads = hd_process_cores() + (hd_fs_local_path(job->store) ? 0 : 2);
     if (hd_pool_run(count, HD_MIN(threads, MOST_THREADS), add_layer, &(work){job, sorted, progress},
                     err) < 0)
         return -1;

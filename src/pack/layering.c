@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/pool.h"
+#include "base/process.h"
 #include "base/units.h"
 #include "fs/fs.h"
 #include "pack/layer.h"
@@ -176,7 +177,7 @@ int hd_layering_send(hd_packer *packer, const hd_layering *job, json_t *manifest
     for (size_t i = 0; i < all.unsent_count; i++)
         all.unsent[i]->content.progress = progress;
     /* Threads that wait for a server leave their cores to others. */
-    int threads = hd_pool_cores() + (hd_fs_local_path(packer->store) ? 0 : 4);
+    int threads = hd_process_cores() + (hd_fs_local_path(packer->store) ? 0 : 4);
     if (hd_pool_run(all.unsent_count, HD_MIN(threads, MOST_THREADS), send_part, &all, err) < 0)
         return -1;
     list(&all, manifest, job->learned);

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/pool.h"
+#include "base/process.h"
 #include "base/units.h"
 
 /* The file is private to one machine's cache: a header, the note, then each record and its path. */
@@ -174,6 +175,7 @@ bool hd_witness_holds(const hd_witness *witness, const char *root)
     hd_error ignored;
     HD_AUTO(fd) int fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
     return fd >= 0 && !witness->unsure &&
-           hd_pool_run((witness->count + BATCH - 1) / BATCH, HD_MIN(hd_pool_cores(), MOST_THREADS),
-                       check_batch, &(check){witness, fd}, &ignored) == 0;
+           hd_pool_run((witness->count + BATCH - 1) / BATCH,
+                       HD_MIN(hd_process_cores(), MOST_THREADS), check_batch, &(check){witness, fd},
+                       &ignored) == 0;
 }
