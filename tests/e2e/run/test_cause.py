@@ -141,7 +141,9 @@ def test_a_rank_that_raised_is_blamed_though_its_peers_die_sooner(howdah, comman
 
 def test_a_rank_that_raised_and_hangs_ends_the_run_by_itself(howdah):
     script = f"import threading as t; t.Timer(600, print).start(); {RAISE}"
-    assert "raised ValueError" in howdah("run", "--grace", 1, "python", "-c", script, status=1).stderr
+    assert (
+        "raised ValueError" in howdah("run", "--grace", 1, "python", "-c", script, status=1).stderr
+    )
 
 
 def test_the_users_hook_and_exit_handlers_still_run(howdah):
@@ -233,19 +235,26 @@ def test_the_report_has_the_reason_not_what_went_before(howdah, script, kind, wo
     assert cause["kind"] == kind and words in cause["lines"][-1]
 
 
-@pytest.mark.parametrize("words", ["Connection refused\\nloss is NaN", "s3: Connection reset by peer"])
+@pytest.mark.parametrize(
+    "words", ["Connection refused\\nloss is NaN", "s3: Connection reset by peer"]
+)
 def test_a_culprit_that_lost_some_other_connection_is_still_blamed(howdah, words):
-    script = f"""if [ $RANK = 0 ]; then echo '[gloo/pair.cc] Connection closed by peer' >&2; : >go; exit 1; fi
+    script = f"""if [ $RANK = 0 ]; then
+        echo '[gloo/pair.cc] Connection closed by peer' >&2; : >go; exit 1; fi
         until [ -e go ]; do sleep 0.01; done; sleep 0.3; printf '{words}' >&2; exit 3"""
     howdah("run", "-n", 2, *sh(script), status=3)
 
 
 def test_exit_handlers_after_a_raise_get_half_the_grace_time(howdah):
-    script = f"import atexit, time; atexit.register(lambda: (time.sleep(3), print('saved'))); {RAISE}"
+    script = (
+        f"import atexit, time; atexit.register(lambda: (time.sleep(3), print('saved'))); {RAISE}"
+    )
     done = howdah("run", "--grace", "10m", "python", "-c", script, status=1)
     assert done.stdout == "[worker-0] saved\n"
 
 
 def test_shared_memory_counts_against_the_limit(howdah):
-    script = "import mmap, time; m = mmap.mmap(-1, 200 << 20); m[::4096] = bytes(51200); time.sleep(600)"
+    script = (
+        "import mmap, time; m = mmap.mmap(-1, 200 << 20); m[::4096] = bytes(51200); time.sleep(600)"
+    )
     howdah("run", "--memory", "100m", "python", "-c", script, status=137)

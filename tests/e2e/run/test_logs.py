@@ -209,7 +209,9 @@ def test_logs_follow_gives_the_past_and_then_the_future(howdah):
 
 def test_nested_bars_never_move_the_cursor_and_colours_stay(howdah):
     inner = "".join(f"\n\r{text}\x1b[A" for text in ["batch 1", "batch 2", "       "])
-    (howdah.cwd / "bars").write_text(f"\x1b[?25l\repoch 0{inner}\repoch 1\n\x1b[1mbold\n", newline="")
+    (howdah.cwd / "bars").write_text(
+        f"\x1b[?25l\repoch 0{inner}\repoch 1\n\x1b[1mbold\n", newline=""
+    )
     lines = lines_by_tag(howdah("run", "cat", "bars").stdout)["worker-0"]
     assert lines == ["epoch 0", "batch 1", "batch 2", "epoch 1", "\x1b[1mbold"]
 
