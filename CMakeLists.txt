@@ -27,17 +27,29 @@ find_package(Threads REQUIRED)
 # Static archives where the system has them: each shared library slows every start and fork.
 set(USUAL_SUFFIXES ${CMAKE_FIND_LIBRARY_SUFFIXES})
 list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
-pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET libevent_core jansson yaml-0.1)
+pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET libevent_core jansson yaml-0.1 libprotobuf-c)
 set(CMAKE_FIND_LIBRARY_SUFFIXES ${USUAL_SUFFIXES})
 # Only the headers of these are used here. Linking them would add milliseconds to every start,
 # so the code that needs one loads it: see src/base/late.h.
-pkg_check_modules(LATE REQUIRED libcurl libcrypto expat libarchive libzstd)
+pkg_check_modules(LATE REQUIRED libcurl libcrypto expat libarchive libzstd krb5-gssapi)
+
+# src/X/y.proto is included as "X/y.pb-c.h". As system headers, those are neither warned of nor
+# linted.
+find_program(PROTOC_C protoc-c REQUIRED)
+set(GENERATED ${CMAKE_BINARY_DIR}/generated)
+file(GLOB_RECURSE PROTOS CONFIGURE_DEPENDS src/*.proto)
+string(REPLACE ${PROJECT_SOURCE_DIR}/src/ ${GENERATED}/ MESSAGES "${PROTOS}")
+list(TRANSFORM MESSAGES REPLACE "\\.proto$" .pb-c.h OUTPUT_VARIABLE MESSAGE_HEADERS)
+list(TRANSFORM MESSAGES REPLACE "\\.proto$" .pb-c.c)
+add_custom_command(OUTPUT ${MESSAGES} ${MESSAGE_HEADERS} DEPENDS ${PROTOS}
+                   COMMAND ${PROTOC_C} -I${PROJECT_SOURCE_DIR}/src --c_out=${GENERATED} ${PROTOS})
+set_source_files_properties(${MESSAGES} PROPERTIES COMPILE_OPTIONS -w)
 
 file(GLOB_RECURSE SOURCES CONFIGURE_DEPENDS src/*.c)
 list(FILTER SOURCES EXCLUDE REGEX "/src/cli/main\\.c$")
-add_library(howdah_core STATIC ${SOURCES})
+add_library(howdah_core STATIC ${SOURCES} ${MESSAGES})
 target_include_directories(howdah_core PUBLIC src)
-target_include_directories(howdah_core SYSTEM PUBLIC ${LATE_INCLUDE_DIRS})
+target_include_directories(howdah_core SYSTEM PUBLIC ${LATE_INCLUDE_DIRS} ${GENERATED})
 target_link_libraries(howdah_core PUBLIC PkgConfig::LINKED Threads::Threads ${CMAKE_DL_LIBS})
 
 # The agent carries Python's exception hook inside the program, as a list of bytes.
@@ -45,7 +57,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/agent/sitecus
 file(READ src/agent/sitecustomize.py HOOK HEX)
 string(REGEX REPLACE "(..)" "0x\\1," HOOK "${HOOK}")
 file(CONFIGURE OUTPUT generated/sitecustomize.inc CONTENT "${HOOK}\n")
-target_include_directories(howdah_core PRIVATE ${CMAKE_BINARY_DIR}/generated)
 
 add_executable(howdah src/cli/main.c)
 target_link_libraries(howdah PRIVATE howdah_core)

@@ -4,7 +4,8 @@
 export HOWDAH_DEV_CACHE=${HOWDAH_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/howdah-dev}
 
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libevent-dev libjansson-dev libyaml-dev
-    libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev libzstd-dev libcmocka-dev)
+    libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev libzstd-dev libcmocka-dev
+    libprotobuf-c-dev protobuf-c-compiler libkrb5-dev)
 PYTHON_PACKAGES=(python3 python3-venv ca-certificates libgomp1)
 HDFS_PACKAGES=(default-jre-headless maven ca-certificates)
 KERBEROS_PACKAGES=(krb5-kdc krb5-admin-server krb5-user openssl)

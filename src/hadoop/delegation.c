@@ -1,12 +1,9 @@
 #include "hadoop/delegation.h"
 
 #include <netdb.h>
-#include <string.h>
 #include <strings.h>
 
-#include "base/file.h"
-#include "base/units.h"
-#include "hadoop/tokens.h"
+#include "hadoop/credentials.h"
 
 #define VARIABLE "HADOOP_TOKEN_FILE_LOCATION"
 
@@ -15,8 +12,7 @@ static bool is_for_hdfs(const hd_token *token)
     static const char *const kinds[] = {"HDFS_DELEGATION_TOKEN", "WEBHDFS delegation",
                                         "SWEBHDFS delegation"};
     for (size_t i = 0; i < HD_COUNT(kinds); i++)
-        if (token->kind.len == strlen(kinds[i]) &&
-            !memcmp(token->kind.at, kinds[i], token->kind.len))
+        if (hd_bytes_are(token->kind, kinds[i]))
             return true;
     return false;
 }
@@ -53,7 +49,7 @@ static bool belongs(const hd_token *token, const hd_namenodes *namenodes)
 {
     if (!is_for_hdfs(token) || !token->service.len)
         return false;
-    HD_AUTO(text) char *service = hd_copy_part((const char *)token->service.at, token->service.len);
+    HD_AUTO(text) char *service = hd_bytes_copy(token->service);
     for (size_t i = 0; i < namenodes->services.count; i++)
         if (is_same_service(namenodes->services.items[i], service))
             return true;
@@ -67,15 +63,12 @@ int hd_delegation_find(const hd_namenodes *namenodes, char **token, hd_error *er
     if (!path)
         return 0;
     const char *hint = "unset " VARIABLE ", or name a file that YARN or `hdfs fetchdt` wrote";
-    size_t len;
-    HD_AUTO(text) char *bytes = hd_file_read(path, HD_MIB, &len, err);
-    if (!bytes)
+    HD_AUTO(credentials) hd_credentials *file = hd_credentials_load(path, err);
+    if (!file)
         return hd_refuse(err, hint, VARIABLE ": %s", err->text);
-    HD_AUTO(tokens) hd_tokens tokens = {0};
-    if (hd_tokens_parse(bytes, len, &tokens, err) < 0)
-        return hd_refuse(err, hint, VARIABLE ": %s: %s", path, err->text);
-    for (size_t i = 0; i < tokens.count; i++)
-        if (belongs(&tokens.items[i], namenodes))
-            return (*token = hd_token_for_url(&tokens.items[i], err)) ? 0 : -1;
+    const hd_token *found;
+    for (size_t i = 0; (found = hd_credentials_token_at(file, i)); i++)
+        if (belongs(found, namenodes))
+            return (*token = hd_token_for_url(found, err)) ? 0 : -1;
     return 0;
 }

@@ -1,0 +1,33 @@
+#ifndef HD_MANAGER_H
+#define HD_MANAGER_H
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "hadoop/rpc.h"
+
+/* One of the ResourceManager's services, found in the configuration. It connects when needed, and
+ * follows a restart or a failover. Calls block, and are for one thread at a time. */
+typedef struct hd_manager hd_manager;
+
+typedef enum {
+    HD_MANAGER_CLIENTS,   /* ApplicationClientProtocol, as this process's user */
+    HD_MANAGER_SCHEDULER, /* ApplicationMasterProtocol, with a token */
+} hd_manager_service;
+
+/* Contacts nobody. Refuses if the configuration names no ResourceManager. */
+hd_manager *hd_manager_new(hd_manager_service service, hd_error *err);
+void hd_manager_free(hd_manager *manager);
+HD_DEFINE_DROP(manager, hd_manager, hd_manager_free)
+
+/* Copies the token, which serves from the next connection on. */
+void hd_manager_set_token(hd_manager *manager, const hd_token *token);
+
+/* As hd_rpc_call. While no ResourceManager is active it repeats the request, at least once for
+ * each, and for patience_ms; the cause is then EAGAIN. */
+void *hd_manager_call(hd_manager *manager, const char *method, const ProtobufCMessage *request,
+                      const ProtobufCMessageDescriptor *reply, int64_t patience_ms, hd_error *err);
+
+/* As hd_rpc_threw, of the last call. */
+bool hd_manager_threw(const hd_manager *manager, const char *name);
+
+#endif
