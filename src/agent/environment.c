@@ -54,25 +54,31 @@ static void add_own(const hd_child *child, const json_t *order, hd_env *env)
     hd_env_set(env, "HOWDAH_REPORT", report);
 }
 
-static hd_member member_of(const hd_child *child, const json_t *order)
+static void add_frameworks(const hd_child *child, const json_t *order, hd_env *env)
 {
     const hd_agent *agent = child->agent;
-    return (hd_member){
-        .job = agent->node->job,
+    hd_node *node = agent->node;
+    const hd_framework *framework = node->framework;
+    if (!framework->wire || (agent->role->kind != HD_KIND_TASK && !framework->wires_every_kind))
+        return;
+    if (!node->interface)
+        node->interface = hd_copy(node->job->interface) ?: hd_net_interface_of(node->address.text);
+    HD_AUTO(text) char *logdir = hd_copy(hd_env_get(env, "HOWDAH_LOGDIR"));
+    hd_member member = {
+        .job = node->job,
         .role = agent->role,
-        .run_id = agent->node->setup->run->id,
+        .run_id = node->setup->run->id,
         .attempt = agent->attempt,
-        .rank = (int)hd_json_int(order, "rank", 0) + child->proc,
-        .world_size = (int)hd_json_int(order, "world_size", 0),
-        .group = (int)hd_json_int(order, "group", 0),
-        .group_count = (int)hd_json_int(order, "group_count", 0),
-        .role_rank = (int)hd_json_int(order, "role_rank", 0) + child->proc,
+        .index = agent->grant->slot - agent->role->first_slot,
         .local_rank = child->proc,
-        .first_address = hd_json_text(order, "first_address", ""),
-        .first_port = (int)hd_json_int(order, "first_port", 0),
-        .service_address = hd_json_text(order, "service_address", NULL),
-        .service_port = (int)hd_json_int(order, "service_port", 0),
+        .host = node->host,
+        .address = node->address.text,
+        .port = agent->port.number,
+        .interface = node->interface,
+        .logdir = logdir,
     };
+    hd_member_read_order(&member, order);
+    framework->wire(&member, env);
 }
 
 static void warn_of_overridden(hd_agent *agent, json_t *variables, const hd_env *env)
@@ -105,10 +111,7 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
         hd_env_set(env, "CUDA_VISIBLE_DEVICES", agent->grant->devices);
     add_own(child, order, env);
     hd_raises_wire(node->raises, env);
-    if (agent->role->kind == HD_KIND_TASK && node->framework->wire) {
-        hd_member member = member_of(child, order);
-        node->framework->wire(&member, env);
-    }
+    add_frameworks(child, order, env);
     if (agent->attempt == 0 && agent->grant->slot == agent->role->first_slot && child->proc == 0) {
         warn_of_overridden(child->agent, node->job->env, env);
         warn_of_overridden(child->agent, agent->role->env, env);

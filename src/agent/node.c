@@ -132,6 +132,7 @@ int hd_agents_run(const hd_agent_setup *setup)
         !(node.raises = hd_raises_new(&node, &err)))
         node.problem = &err;
     serve(&node, signal_fd);
+    free(node.interface);
     free(node.found.key);
     hd_drop_program(&node.found.program);
     hd_raises_free(node.raises);

@@ -73,6 +73,7 @@ struct hd_node {
     const hd_framework *framework;
     struct event_base *loop;
     hd_address address;
+    char *interface; /* that holds the address; looked up when a framework first needs it */
     char *host;
     const hd_error *problem; /* why no slot can be prepared here, or NULL */
     hd_agent *agents;

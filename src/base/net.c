@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/un.h>
@@ -43,6 +44,34 @@ int hd_net_interface_address(const char *interface, hd_address *address, hd_erro
     }
     freeifaddrs(all);
     return found ? 0 : hd_refuse_unknown(err, "network interface", interface, &names);
+}
+
+/* All of 127.0.0.0/8 is on the loopback interface, which lists only one address of it. */
+static bool holds(const struct ifaddrs *interface, const char *address)
+{
+    const socket_address *own = (const void *)interface->ifa_addr;
+    socket_address wanted;
+    if (own && own->any.sa_family == AF_INET && hd_starts_with(address, "127."))
+        return interface->ifa_flags & IFF_LOOPBACK;
+    if (own && own->any.sa_family == AF_INET)
+        return inet_pton(AF_INET, address, &wanted.v4.sin_addr) == 1 &&
+               wanted.v4.sin_addr.s_addr == own->v4.sin_addr.s_addr;
+    return own && own->any.sa_family == AF_INET6 &&
+           inet_pton(AF_INET6, address, &wanted.v6.sin6_addr) == 1 &&
+           IN6_ARE_ADDR_EQUAL(&wanted.v6.sin6_addr, &own->v6.sin6_addr);
+}
+
+char *hd_net_interface_of(const char *address)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) < 0)
+        return NULL;
+    const struct ifaddrs *at = all;
+    while (at && !holds(at, address))
+        at = at->ifa_next;
+    char *name = at ? hd_copy(at->ifa_name) : NULL;
+    freeifaddrs(all);
+    return name;
 }
 
 char *hd_net_endpoint(const char *address, int port)

@@ -14,6 +14,9 @@ typedef struct {
  * resolved and nothing is sent. */
 int hd_net_interface_address(const char *interface, hd_address *address, hd_error *err);
 
+/* The interface that holds the address, or NULL. The caller frees. */
+char *hd_net_interface_of(const char *address);
+
 /* "host:port", with an IPv6 address in brackets. The caller frees. */
 char *hd_net_endpoint(const char *address, int port);
 

@@ -13,15 +13,13 @@
 
 static const hd_engine *check(hd_job *job, hd_error *err)
 {
-    if (hd_job_resolve(job, err) < 0)
+    if (hd_framework_resolve(job, err) < 0)
         return NULL;
     const hd_engine *engine = hd_engine_find(job->engine, err);
     char *store = NULL;
     int64_t limit;
     if (!engine)
         hd_job_locate(job, NULL, "on", err);
-    else if (!hd_framework_find(job->framework, err))
-        hd_job_locate(job, NULL, "framework", err);
     else if (hd_engine_check(engine, job, err) == 0 && hd_mirror_read_limit(&limit, err) == 0 &&
              !(store = hd_store_url(job->store, err)))
         hd_job_locate(job, NULL, "store", err);

@@ -1,8 +1,13 @@
 #include "framework/framework.h"
 
-extern const hd_framework hd_torch, hd_xgboost;
+extern const hd_framework hd_torch, hd_tensorflow, hd_xgboost;
 static const hd_framework none = {"none"};
-static const hd_framework *const frameworks[] = {&hd_torch, &hd_xgboost, &none};
+static const hd_framework *const frameworks[] = {
+    &hd_torch,
+    &hd_tensorflow,
+    &hd_xgboost,
+    &none,
+};
 
 const hd_framework *hd_framework_find(const char *name, hd_error *err)
 {
@@ -14,4 +19,38 @@ const hd_framework *hd_framework_find(const char *name, hd_error *err)
     }
     hd_refuse_unknown(err, "framework", name, &names);
     return NULL;
+}
+
+int hd_framework_resolve(hd_job *job, hd_error *err)
+{
+    const hd_framework *framework = hd_framework_find(job->framework ?: HD_DEFAULT_FRAMEWORK, err);
+    if (!framework)
+        return hd_job_locate(job, NULL, "framework", err);
+    if ((framework->complete && framework->complete(job, err) < 0) || hd_job_resolve(job, err) < 0)
+        return -1;
+    return framework->check ? framework->check(job, err) : 0;
+}
+
+static int number_at(const json_t *order, const char *key, int proc)
+{
+    return (int)json_integer_value(json_array_get(json_object_get(order, key), proc));
+}
+
+void hd_member_read_order(hd_member *member, const json_t *order)
+{
+    int proc = member->local_rank;
+    member->rank = (int)hd_json_int(order, "rank", 0) + proc;
+    member->world_size = (int)hd_json_int(order, "world_size", 0);
+    member->group = (int)hd_json_int(order, "group", 0);
+    member->group_count = (int)hd_json_int(order, "group_count", 0);
+    member->role_rank = (int)hd_json_int(order, "role_rank", 0) + proc;
+    member->host_rank = (int)hd_json_int(order, "host_rank", 0) + proc;
+    member->host_size = (int)hd_json_int(order, "host_size", 0);
+    member->cross_rank = number_at(order, "cross_ranks", proc);
+    member->cross_size = number_at(order, "cross_sizes", proc);
+    member->cluster = hd_json_text(order, "cluster", "{}");
+    member->first_address = hd_json_text(order, "first_address", "");
+    member->first_port = (int)hd_json_int(order, "first_port", 0);
+    member->service_address = hd_json_text(order, "service_address", NULL);
+    member->service_port = (int)hd_json_int(order, "service_port", 0);
 }

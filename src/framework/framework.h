@@ -7,21 +7,38 @@
 /* A framework turns the cluster's addresses into variables, and may run a small service in the
  * coordinator. It knows no engine. A new one is one file and one row in framework.c. */
 
-/* One process's place in an attempt. Only processes of roles of kind `task` have ranks. */
+/* One process's place in an attempt. Strings are borrowed. Only processes of roles of kind `task`
+ * have ranks, so for any other the fields from `rank` to `cross_size` mean nothing. */
 typedef struct {
     const hd_job *job;
     const hd_role *role;
     const char *run_id;
     int attempt;
-    int rank, world_size;      /* among processes */
-    int group, group_count;    /* among instances */
-    int role_rank;             /* among the role's processes */
-    int local_rank;            /* within the instance */
+    int index;      /* of the instance, within the role */
+    int local_rank; /* within the instance */
+
+    int rank, world_size;       /* among processes */
+    int group, group_count;     /* among instances */
+    int role_rank;              /* among the role's processes */
+    int host_rank, host_size;   /* among the processes on this host */
+    int cross_rank, cross_size; /* among the processes, one a host, that have this host_rank */
+
+    const char *host;
+    const char *address;   /* of this instance */
+    int port;              /* reserved for this instance, on all addresses */
+    const char *interface; /* the job's, or else the one that holds the address; may be NULL */
+    const char *logdir;    /* HOWDAH_LOGDIR */
+    const char *cluster;   /* HOWDAH_CLUSTER */
+
     const char *first_address; /* of the instance that holds rank 0 */
     int first_port;
     const char *service_address; /* NULL if there is no service */
     int service_port;
 } hd_member;
+
+/* Fills in what the coordinator decides, from its order to start the slot. The caller sets `job`,
+ * `role` and `local_rank` first. Borrows from the order. */
+void hd_member_read_order(hd_member *member, const json_t *order);
 
 /* What the coordinator lends a service, for one attempt. */
 typedef struct {
@@ -48,9 +65,17 @@ typedef struct {
     /* Only fills env, so wiring can be tested without the framework installed. May be NULL. */
     void (*wire)(const hd_member *member, hd_env *env);
     const hd_service *service; /* may be NULL */
+    bool wires_every_kind;     /* services and sidecars too, not only tasks */
+    /* Gives a job that is not yet resolved the framework's defaults. May be NULL. */
+    int (*complete)(hd_job *job, hd_error *err);
+    /* Refuses a resolved job that cannot work, before it queues. May be NULL. */
+    int (*check)(const hd_job *job, hd_error *err);
 } hd_framework;
 
 /* NULL, with the nearest spelling in err, for an unknown name. */
 const hd_framework *hd_framework_find(const char *name, hd_error *err);
+
+/* hd_job_resolve, with the defaults and the checks of the job's framework. */
+int hd_framework_resolve(hd_job *job, hd_error *err);
 
 #endif

@@ -23,12 +23,11 @@ static void wire(const hd_member *member, hd_env *env)
     hd_env_offer(env, "TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
 
     /* Left alone, Gloo binds whatever the host's name resolves to, which may be nothing. */
-    const char *interface = member->job->interface;
-    if (interface) {
-        hd_env_set(env, "GLOO_SOCKET_IFNAME", interface);
-        hd_env_set(env, "NCCL_SOCKET_IFNAME", interface);
-    } else if (hd_starts_with(member->first_address, "127.")) {
-        hd_env_offer(env, "GLOO_SOCKET_IFNAME", "lo");
+    if (member->job->interface) {
+        hd_env_set(env, "GLOO_SOCKET_IFNAME", member->interface);
+        hd_env_set(env, "NCCL_SOCKET_IFNAME", member->interface);
+    } else if (member->interface) {
+        hd_env_offer(env, "GLOO_SOCKET_IFNAME", member->interface);
     }
 }
 

@@ -265,7 +265,7 @@ int hd_job_resolve(hd_job *job, hd_error *err)
     fall_back(&job->timeout_ms, 0);
     fall_back(&job->stall_timeout_ms, 0);
     job->engine = job->engine ?: hd_copy("local");
-    job->framework = job->framework ?: hd_copy("torch");
+    job->framework = job->framework ?: hd_copy(HD_DEFAULT_FRAMEWORK);
     job->workdir = job->workdir ?: hd_path_absolute(".", NULL);
     job->name = job->name ?: default_name(&(hd_job_main_role(job) ?: job->roles)->command);
     return 0;

@@ -18,6 +18,8 @@ enum {
 /* The "format" of all JSON that a run stores. */
 #define HD_FORMAT 1
 
+#define HD_DEFAULT_FRAMEWORK "torch"
+
 typedef enum {
     HD_KIND_TASK,    /* must finish for the run to succeed */
     HD_KIND_SERVICE, /* stopped when the tasks finish; its failure fails the attempt */

@@ -1,0 +1,83 @@
+/* TF_CONFIG, which distribution strategies and Estimators read. */
+#include <inttypes.h>
+
+#include "framework/framework.h"
+
+/* An Estimator's evaluator looks for a new checkpoint every 10 minutes unless told otherwise, and
+ * then has to evaluate it. */
+enum { EVALUATOR_LINGER_MS = 15 * 60 * 1000 };
+
+static bool is_chief(const hd_role *role)
+{
+    return hd_equal(role->name, "chief") || hd_equal(role->name, "master");
+}
+
+static bool trains(const hd_role *role)
+{
+    return is_chief(role) || hd_equal(role->name, "worker");
+}
+
+/* TensorFlow refuses a cluster with any other name, and would wait for an evaluator in it. */
+static bool is_in_cluster(const hd_role *role)
+{
+    return role->kind != HD_KIND_SIDECAR && (trains(role) || hd_equal(role->name, "ps"));
+}
+
+static void wire(const hd_member *member, hd_env *env)
+{
+    const hd_job *job = member->job;
+    if (!is_in_cluster(member->role) && !hd_equal(member->role->name, "evaluator")) {
+        hd_env_set(env, "TF_CONFIG", NULL);
+        return;
+    }
+    json_t *cluster = json_loads(member->cluster, 0, NULL);
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++)
+        if (!is_in_cluster(role))
+            json_object_del(cluster, role->name);
+    HD_AUTO(json)
+    json_t *config = hd_must(json_pack("{so s{ss si}}", "cluster", cluster, "task", "type",
+                                       member->role->name, "index", member->index));
+    HD_AUTO(text) char *text = hd_json_line(config);
+    hd_env_set(env, "TF_CONFIG", text);
+}
+
+static int complete(hd_job *job, hd_error *err)
+{
+    (void)err;
+    for (hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        bool is_sidecar = role->kind == HD_UNSET || role->kind == HD_KIND_SIDECAR;
+        if (hd_equal(role->name, "evaluator") && is_sidecar && role->linger_ms == HD_UNSET &&
+            job->top.linger_ms == HD_UNSET)
+            role->linger_ms = EVALUATOR_LINGER_MS;
+    }
+    return 0;
+}
+
+static int check(const hd_job *job, hd_error *err)
+{
+    int64_t chiefs = 0;
+    bool has_trainer = false;
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        if (!is_in_cluster(role))
+            continue;
+        has_trainer = has_trainer || trains(role);
+        if (role->procs > 1) {
+            hd_refuse(err, "ask for more instances; one process can use all GPUs of its instance",
+                      "TensorFlow runs one process in each instance, and \"%s\" has %" PRId64,
+                      role->name, role->procs);
+            return hd_job_locate(job, role, "procs", err);
+        }
+        if (is_chief(role) && (chiefs += role->instances) > 1) {
+            hd_refuse(err, "put the others in the role `worker`", "TensorFlow has one chief");
+            return hd_job_locate(job, role, "instances", err);
+        }
+    }
+    if (has_trainer)
+        return 0;
+    hd_refuse(err, "TensorFlow's roles are chief, worker, ps and evaluator",
+              "no role is named chief or worker, so nothing would train together");
+    return hd_job_locate(job, NULL, "roles", err);
+}
+
+const hd_framework hd_tensorflow = {"tensorflow", wire, .wires_every_kind = true,
+                                    .complete = complete, .check = check};
