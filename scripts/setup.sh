@@ -66,11 +66,13 @@ $log"
 
 # Prints the prefix of an environment, installed first if need be. scripts/envs/NAME.txt lists
 # packages from PyPI; scripts/envs/NAME.conda lists packages from conda-forge.
+# scripts/envs/NAME.sh, if there is one, then adds to $prefix what has to be compiled.
 tools() {
-    local spec=scripts/envs/$1.txt prefix
+    local spec=scripts/envs/$1.txt step=scripts/envs/$1.sh prefix
     [[ -f $spec ]] || spec=scripts/envs/$1.conda
     [[ -f $spec ]] || die "there is no scripts/envs/$1.txt or $1.conda"
-    prefix=$HOWDAH_DEV_CACHE/envs/$1-$(sha256sum <"$spec" | cut -c1-12)
+    [[ -f $step ]] || step=/dev/null
+    prefix=$HOWDAH_DEV_CACHE/envs/$1-$(cat "$spec" "$step" | sha256sum | cut -c1-12)
     mkdir -p "$HOWDAH_DEV_CACHE/envs"
     (
         flock 9
@@ -89,6 +91,8 @@ tools() {
             micromamba create -q -y -r "$HOWDAH_DEV_CACHE/mamba" -p "$prefix" \
                 --override-channels -c conda-forge "${packages[@]}"
         fi >&2 || die "could not install $spec"
+        # shellcheck source=/dev/null
+        source "$step" >&2 || die "$step failed"
         touch "$prefix.ready"
     ) 9>"$prefix.lock" || return 1
     echo "$prefix"
