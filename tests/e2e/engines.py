@@ -1,0 +1,37 @@
+"""One test, on every engine. conftest.py offers the fixture.
+
+def test_training(howdah, engine):
+    howdah("run", *engine.flags("xgboost"), "-n", 2, "train.py")   # in scripts/envs/xgboost.*
+    howdah("run", *engine.flags(), "--", "sh", "-c", "true")       # with no Python of its own
+
+Flags that come later win, so a test may ask for more memory. On a cluster the store is remote and
+tasks start elsewhere: read results from the output or from `howdah show`, and pass variables with
+--env.
+"""
+
+import dataclasses
+
+import pytest
+from support import Howdah, tools
+
+
+@dataclasses.dataclass
+class Engine:
+    name: str
+    howdah: Howdah
+    cluster: object = None  # the fixture of the same name, unless the engine is local
+
+    def flags(self, environment=None):
+        """Selects the engine, and puts a `./dev tools` environment first on the tasks' PATH."""
+        if self.cluster:
+            pyenv = tools(environment) if environment else "none"
+            return ["--on", self.name, "--memory", "1g", "--pyenv", pyenv]
+        if environment:
+            self.howdah.env["PATH"] = f"{tools(environment) / 'bin'}:{self.howdah.env['PATH']}"
+        return ["--on", self.name]
+
+
+@pytest.fixture(params=["local"])
+def engine(request, howdah):
+    name = request.param
+    return Engine(name, howdah, None if name == "local" else request.getfixturevalue(name))
