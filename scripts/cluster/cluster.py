@@ -32,6 +32,15 @@ def birth(pid: int) -> str | None:
     return None if fields[0] == "Z" else fields[19]
 
 
+def end(pid: int, born: str | None) -> None:
+    """Kills a process, with its group if it leads one, and waits until it is gone."""
+    while born and birth(pid) == born:
+        for kill in (os.killpg, os.kill):
+            with contextlib.suppress(ProcessLookupError):
+                kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+
+
 def listens(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -43,12 +52,15 @@ class Cluster:
         self.file = folder / "state.json"
         state = json.loads(self.file.read_text()) if self.file.exists() else {}
         self.daemons: dict[str, tuple[int, str | None]] = state.get("daemons", {})
+        # How each was started: its command, its variables, and a port that it opens when ready.
+        self.recipes: dict[str, tuple[list[str], dict[str, str], int]] = state.get("recipes", {})
         # What a shell needs to use the cluster. Set last, so it also says that the start ended.
         self.env: dict[str, str] = state.get("env", {})
         self.ports: set[int] = set()
 
     def save(self) -> None:
-        self.file.write_text(json.dumps({"daemons": self.daemons, "env": self.env}, indent=2))
+        state = {"daemons": self.daemons, "recipes": self.recipes, "env": self.env}
+        self.file.write_text(json.dumps(state, indent=2))
 
     def dead_daemons(self) -> list[str]:
         return [name for name, (pid, born) in self.daemons.items() if birth(pid) != born]
@@ -88,7 +100,10 @@ class Cluster:
         if self.spawn(name, command, env or {}).wait(START_SECONDS) != 0:
             raise self.failure(name, "failed")
 
-    def start(self, name: str, command: Command, env: Mapping[str, str] | None = None) -> None:
+    def start(
+        self, name: str, command: Command, env: Mapping[str, str] | None = None, port: int = 0
+    ) -> None:
+        self.recipes[name] = (list(map(str, command)), dict(env or {}), port)
         pid = self.spawn(name, command, env or {}).pid
         self.daemons[name] = (pid, birth(pid) or "already ended")
         self.save()
@@ -105,14 +120,35 @@ class Cluster:
             time.sleep(0.1)
         raise self.failure(name, f"was not ready after {START_SECONDS} s")
 
+    def kill(self, name: str) -> None:
+        """The cluster still counts as up. A NodeManager's containers go on running."""
+        if name in self.daemons:
+            end(*self.daemons.pop(name))
+            self.save()
+
+    def start_again(self, name: str) -> None:
+        command, env, port = self.recipes[name]
+        if name not in self.daemons or name in self.dead_daemons():
+            self.start(name, command, env, port)
+        self.wait_until(name, lambda: not port or listens(port))
+
+    def containers(self) -> list[int]:
+        """The processes that this cluster's NodeManagers started, which outlive them."""
+        mark, found = b"\0LOCAL_DIRS=" + bytes(self.folder) + b"/", []
+        for environ in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if mark in b"\0" + environ.read_bytes():
+                    found.append(int(environ.parent.name))
+        return found
+
     def destroy(self) -> None:
         """The data goes too, so the daemons need no time to save it."""
         for pid, born in self.daemons.values():
-            with contextlib.suppress(ProcessLookupError):
-                if birth(pid) == born:
-                    os.killpg(pid, signal.SIGKILL)
-        while len(self.dead_daemons()) < len(self.daemons):
-            time.sleep(0.02)
-        self.daemons, self.env = {}, {}
+            end(pid, born)
+        for pid in self.containers():
+            end(pid, birth(pid))
+        self.daemons, self.recipes, self.env = {}, {}, {}
         if self.folder.exists():
+            # YARN and Howdah's cache leave folders that even their owner may not write.
+            subprocess.run(["chmod", "-R", "u+rwX", self.folder], stderr=subprocess.DEVNULL)
             shutil.rmtree(self.folder)

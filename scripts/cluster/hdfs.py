@@ -23,6 +23,10 @@ def address(cluster: Cluster) -> str:
     return f"localhost:{cluster.free_port()}"
 
 
+def port_of(address: str) -> int:
+    return int(address.rpartition(":")[2])
+
+
 def core_settings(cluster: Cluster, default_fs: str) -> dict[str, object]:
     # Hadoop signs its HTTP cookies with this; the default is a file in the user's home.
     secret = cluster.folder / "cookie.secret"
@@ -84,29 +88,29 @@ def format_namenode(cluster: Cluster, script: Path, *java_options: str) -> None:
 def variables(cluster: Cluster, webhdfs: str) -> dict[str, str]:
     return {
         "HADOOP_CONF_DIR": str(cluster.folder / "conf"),
+        "HOWDAH_TEST_CLUSTER": str(cluster.folder),
         "HOWDAH_TEST_HADOOP": str(cluster.folder / "hadoop"),
         "HOWDAH_TEST_WEBHDFS": webhdfs,
     }
 
 
-def start_simple(cluster: Cluster) -> dict[str, str]:
+def start_simple(cluster: Cluster, more: hadoop.Files | None = None) -> dict[str, str]:
     web = address(cluster)
-    files = {
+    files: hadoop.Files = {
         "core-site.xml": core_settings(cluster, f"hdfs://{address(cluster)}"),
         "hdfs-site.xml": hdfs_settings(cluster) | {"dfs.namenode.http-address": web},
     }
-    script = hadoop.install(cluster, files)
+    script = hadoop.install(cluster, files | (more or {}))
     format_namenode(cluster, script)
-    cluster.start("namenode", [script, NAMENODE])
+    cluster.start("namenode", [script, NAMENODE], port=port_of(web))
     start_datanode(cluster, script, [f"http://{web}"])
     return variables(cluster, f"webhdfs://{web}")
 
 
-def start_secure(cluster: Cluster) -> dict[str, str]:
+def start_secure(cluster: Cluster, more: hadoop.Files | None = None) -> dict[str, str]:
     services, user = cluster.folder / "services.keytab", cluster.folder / "tester.keytab"
-    client = kerberos.start_kdc(
-        cluster, {services: ["hdfs/localhost", "HTTP/localhost"], user: ["tester"]}
-    )
+    daemons = [f"{name}/localhost" for name in ("hdfs", "yarn", "HTTP")]
+    client = kerberos.start_kdc(cluster, {services: daemons, user: ["tester"]})
     cluster.run("kinit", ["kinit", "-kt", user, "tester"], client)
     certificate, keystore = kerberos.make_certificate(cluster)
     daemon, http = (f"{name}/localhost@{kerberos.REALM}" for name in ("hdfs", "HTTP"))
@@ -118,7 +122,7 @@ def start_secure(cluster: Cluster) -> dict[str, str]:
         "hadoop.http.authentication.kerberos.principal": http,
         "hadoop.http.authentication.kerberos.keytab": services,
         "hadoop.http.authentication.kerberos.endpoint.whitelist": "/jmx",
-        "hadoop.user.group.static.mapping.overrides": "tester=supergroup",
+        "hadoop.user.group.static.mapping.overrides": "tester=supergroup;yarn=supergroup",
     }
     hdfs = hdfs_settings(cluster) | {
         # Without root's ports, a secure DataNode starts only with TLS and SASL.
@@ -138,14 +142,14 @@ def start_secure(cluster: Cluster) -> dict[str, str]:
         "ssl.server.keystore.password": kerberos.KEYSTORE_PASSWORD,
         "ssl.server.keystore.keypassword": kerberos.KEYSTORE_PASSWORD,
     }
-    files: dict[str, hadoop.Settings] = {
+    files: hadoop.Files = {
         "core-site.xml": core,
         "hdfs-site.xml": hdfs,
         "ssl-server.xml": tls,
     }
-    script = hadoop.install(cluster, files)
+    script = hadoop.install(cluster, files | (more or {}))
     format_namenode(cluster, script)
-    cluster.start("namenode", [script, NAMENODE])
+    cluster.start("namenode", [script, NAMENODE], port=port_of(web))
     start_datanode(cluster, script, [f"https://{web}"], certificate)
     extra = {"HOWDAH_CA_BUNDLE": str(certificate), "HOWDAH_TEST_KEYTAB": str(user)}
     return variables(cluster, f"swebhdfs://{web}") | client | extra
@@ -176,7 +180,7 @@ def start_available(cluster: Cluster) -> dict[str, str]:
         f"hadoop.proxyuser.{getpass.getuser()}.users": "*",
     }
     gateway = {"httpfs.http.hostname": "127.0.0.1", "httpfs.http.port": gateway_port}
-    files: dict[str, hadoop.Settings] = {
+    files: hadoop.Files = {
         "core-site.xml": core,
         "hdfs-site.xml": hdfs,
         "httpfs-site.xml": gateway,
@@ -184,13 +188,16 @@ def start_available(cluster: Cluster) -> dict[str, str]:
     script = hadoop.install(cluster, files)
     format_namenode(cluster, script, "-Dnamenode=nn1")
     shutil.copytree(cluster.folder / "nn1", cluster.folder / "nn2")
-    for name in webs:
-        cluster.start(name, [script, f"-Dnamenode={name}", NAMENODE])
+    for name, web in webs.items():
+        cluster.start(name, [script, f"-Dnamenode={name}", NAMENODE], port=port_of(web))
     folders = [f"-Dhttpfs.{kind}.dir={cluster.folder}" for kind in ("home", "log", "temp")]
     conf = f"-Dhttpfs.config.dir={cluster.folder / 'conf'}"
-    cluster.start("httpfs", [script, *folders, conf, HTTPFS])
+    if hadoop.HAS_HTTPFS:
+        cluster.start("httpfs", [script, *folders, conf, HTTPFS], port=gateway_port)
     start_datanode(cluster, script, [f"http://{web}" for web in webs.values()])
     cluster.run("haadmin", [script, HA_ADMIN, "-transitionToActive", "nn2"])
+    if not hadoop.HAS_HTTPFS:
+        return variables(cluster, "webhdfs://herd")
     cluster.wait_until("httpfs", lambda: listens(gateway_port))
     extra = {"HOWDAH_TEST_HTTPFS": f"webhdfs://127.0.0.1:{gateway_port}"}
     return variables(cluster, "webhdfs://herd") | extra

@@ -3,27 +3,37 @@
   ./dev cluster up [NAME...]      start them, unless they are up; by default hdfs and s3
   ./dev cluster env [NAME...]     print their variables: eval "$(./dev cluster env)"
   ./dev cluster down [NAME...]    stop them and delete their data; by default all
+  ./dev cluster kill NAME DAEMON  end one daemon with SIGKILL; its log is DAEMON.log
+  ./dev cluster start NAME DAEMON start it again, with its data
 
   hdfs            a NameNode and a DataNode, with simple authentication
   hdfs-kerberos   the same with a KDC and TLS, and a ticket for the user "tester"
   hdfs-ha         two NameNodes, a DataNode and an HttpFS gateway
+  yarn            hdfs, a ResourceManager (rm) and two NodeManagers (node1, node2)
+  yarn-kerberos   the same on hdfs-kerberos
+  yarn-ha         hdfs, ZooKeeper, two ResourceManagers (rm1, rm2) and two NodeManagers
   s3              MinIO; needs micromamba
 
 Each checkout has clusters of its own, unless HOWDAH_DEV_CLUSTERS names a folder for them.
-HOWDAH_DEV_HADOOP chooses Hadoop's version.
+For a cluster that is being started:
+  HOWDAH_DEV_HADOOP     Hadoop's version; before 3.4 it needs micromamba, for Java 8
+  HOWDAH_DEV_SETTINGS   a JSON object of Hadoop's settings, which override ours
+  HOWDAH_DEV_PACE       "hadoop" keeps YARN's own heartbeats and expiries, in place of quick ones
 """
 
+import contextlib
 import fcntl
 import hashlib
 import os
 import shlex
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hdfs
 import s3
+import yarn
 from cluster import CACHE, ROOT, Cluster, ClusterError
 
 # Each starts a cluster and returns the variables that its clients need.
@@ -31,61 +41,86 @@ KINDS: dict[str, Callable[[Cluster], dict[str, str]]] = {
     "hdfs": hdfs.start_simple,
     "hdfs-kerberos": hdfs.start_secure,
     "hdfs-ha": hdfs.start_available,
+    "yarn": yarn.start_simple,
+    "yarn-kerberos": yarn.start_secure,
+    "yarn-ha": yarn.start_available,
     "s3": s3.start,
 }
 CHECKOUT = hashlib.sha256(bytes(ROOT)).hexdigest()[:12]
 HOME = Path(os.environ.get("HOWDAH_DEV_CLUSTERS") or CACHE / "clusters" / CHECKOUT).resolve()
 
 
+@contextlib.contextmanager
+def locked(name: str) -> Iterator[Cluster]:
+    with (HOME / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield Cluster(HOME / name)
+
+
 def up(names: list[str]) -> None:
     for name in names or ["hdfs", "s3"]:
-        cluster = Cluster(HOME / name)
-        if not cluster.is_up():
-            cluster.destroy()
-            cluster.folder.mkdir(mode=0o700)
-            try:
-                cluster.env = KINDS[name](cluster)
-            except BaseException:
+        with locked(name) as cluster:
+            if not cluster.is_up():
                 cluster.destroy()
-                raise
-            cluster.save()
+                cluster.folder.mkdir(mode=0o700)
+                try:
+                    cluster.env = KINDS[name](cluster)
+                except BaseException:
+                    cluster.destroy()
+                    raise
+                cluster.save()
         print(f"dev: {name} is up; its logs are in {cluster.folder}", file=sys.stderr)
 
 
 def down(names: list[str]) -> None:
     for name in names or KINDS:
-        Cluster(HOME / name).destroy()
+        with locked(name) as cluster:
+            cluster.destroy()
+
+
+def variables_of(name: str) -> dict[str, str]:
+    with locked(name) as cluster:
+        return cluster.env if cluster.is_up() else {}
 
 
 def env(names: list[str]) -> None:
-    names = names or [name for name in KINDS if Cluster(HOME / name).is_up()] or ["hdfs"]
     variables: dict[str, str] = {}
-    for name in names:
-        cluster = Cluster(HOME / name)
-        if not cluster.is_up():
+    for name in names or list(filter(variables_of, KINDS)) or ["hdfs"]:
+        if not (own := variables_of(name)):
             raise ClusterError(f"{name} is not up: run ./dev cluster up {name}")
-        if cluster.env.keys() & variables.keys():
+        if own.keys() & variables.keys():
             raise ClusterError(f"a shell can use one HDFS at a time: ./dev cluster env {name}")
-        variables |= cluster.env
+        variables |= own
     for variable, value in variables.items():
         print(f"export {variable}={shlex.quote(value)}")
 
 
+def change(action: Callable[[Cluster, str], None], name: str, daemon: str) -> None:
+    with locked(name) as cluster:
+        if not cluster.env:
+            raise ClusterError(f"{name} is not up: run ./dev cluster up {name}")
+        if daemon not in cluster.recipes:
+            raise ClusterError(f"{name} has no {daemon}, only {', '.join(cluster.recipes)}")
+        action(cluster, daemon)
+
+
 def main(verb: str = "", *names: str) -> int:
-    action = {"up": up, "down": down, "env": env}.get(verb)
-    if not action or not KINDS.keys() >= set(names):
-        print(__doc__, file=sys.stderr)
-        return 0 if verb in ("-h", "--help") else 2
+    on_clusters = {"up": up, "down": down, "env": env}.get(verb)
+    on_daemon = {"kill": Cluster.kill, "start": Cluster.start_again}.get(verb)
     # A start that is ended early must still stop the daemons that it has.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     HOME.mkdir(parents=True, exist_ok=True)
-    with (HOME / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
-            action(list(names))
-        except ClusterError as error:
-            print(f"dev: {error}", file=sys.stderr)
-            return 1
+    try:
+        if on_clusters and KINDS.keys() >= set(names):
+            on_clusters(list(names))
+        elif on_daemon and len(names) == 2 and names[0] in KINDS:
+            change(on_daemon, names[0], names[1])
+        else:
+            print(__doc__, file=sys.stderr)
+            return 0 if verb in ("-h", "--help") else 2
+    except ClusterError as error:
+        print(f"dev: {error}", file=sys.stderr)
+        return 1
     return 0
 
 

@@ -31,6 +31,12 @@ def wait_for(condition, seconds=30):
     return value
 
 
+def assert_no_findings(reports):
+    # A process that is killed during its leak check leaves a file with no finding.
+    findings = [text for text in reports if "SUMMARY" in text or "runtime error" in text]
+    assert not findings, "\n".join(findings)
+
+
 class Howdah:
     def __init__(self, program, folder):
         self.program = program
@@ -111,7 +117,4 @@ class Howdah:
         for process in self.started:
             process.kill()
             process.wait()
-        # A process that is killed during its leak check leaves a file with no finding.
-        findings = [path.read_text() for path in self.reports.iterdir()]
-        findings = [text for text in findings if "SUMMARY" in text or "runtime error" in text]
-        assert not findings, "\n".join(findings)
+        assert_no_findings(path.read_text() for path in self.reports.iterdir())
