@@ -27,7 +27,8 @@ find_package(Threads REQUIRED)
 # Static archives where the system has them: each shared library slows every start and fork.
 set(USUAL_SUFFIXES ${CMAKE_FIND_LIBRARY_SUFFIXES})
 list(PREPEND CMAKE_FIND_LIBRARY_SUFFIXES .a)
-pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET libevent_core jansson yaml-0.1 libprotobuf-c)
+pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET libevent_extra libevent_core jansson yaml-0.1
+                  libprotobuf-c)
 set(CMAKE_FIND_LIBRARY_SUFFIXES ${USUAL_SUFFIXES})
 # Only the headers of these are used here. Linking them would add milliseconds to every start,
 # so the code that needs one loads it: see src/base/late.h.

@@ -9,17 +9,31 @@
 enum { SHOWN_LINES = 10, TRACEBACK_LINES = 30, SAME_MOMENT_MS = 20 };
 
 static const char *const lost_connection_phrases[] = {
-    "connection reset",      "closed by peer",
-    "connection refused",    "broken pipe",
-    "BrokenPipeError",       "ConnectionReset",
-    "ncclRemoteError",       "remote process exited",
-    "socket closed",         "likely closed",
-    "failed to recv, got 0", "poll error condition",
-    "Failed to read, EOF",   NULL,
+    "connection reset",
+    "closed by peer",
+    "connection refused",
+    "broken pipe",
+    "BrokenPipeError",
+    "ConnectionReset",
+    "ncclRemoteError",
+    "remote process exited",
+    "socket closed",
+    "likely closed",
+    "failed to recv, got 0",
+    "poll error condition",
+    "Failed to read, EOF",
+    "Horovod has been shut down",
+    NULL,
 };
 /* How the libraries that link workers sign their errors. */
-static const char *const collective_phrases[] = {
-    "gloo", "nccl", "c10d", "TCPStore", "DistNetworkError", "src/collective", NULL};
+static const char *const collective_phrases[] = {"gloo",
+                                                 "nccl",
+                                                 "c10d",
+                                                 "TCPStore",
+                                                 "DistNetworkError",
+                                                 "src/collective",
+                                                 "Horovod has been shut down",
+                                                 NULL};
 static const char *const memory_phrases[] = {"MemoryError", "std::bad_alloc",
                                              "can't allocate memory", "CUDA out of memory", NULL};
 static const char *const port_phrases[] = {"EADDRINUSE", "address already in use", NULL};
