@@ -24,6 +24,13 @@ typedef struct {
 
 int hd_late_load(hd_late_library *library, hd_error *err);
 
+/* All that this program may load, as the linker gathered them. */
+hd_late_library *const *hd_late_libraries(size_t *count);
+
+/* The file that hd_late_load would use, and which soname that is, borrowed. NULL if this machine
+ * has none. The library is loaded to find out. The caller frees. */
+char *hd_late_locate(const hd_late_library *library, const char **soname);
+
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a member's name */
 #define HD_LATE_MEMBER(symbol) __typeof__(symbol) *symbol;
 #define HD_LATE_NAME(symbol) #symbol,
@@ -41,6 +48,7 @@ int hd_late_load(hd_late_library *library, hd_error *err);
         static const char *const sonames[] = {__VA_ARGS__, NULL};                                  \
         static const char *const symbols[] = {SYMBOLS(HD_LATE_NAME) NULL};                         \
         static hd_late_library library = {sonames, symbols, &hd_##name};                           \
+        static hd_late_library *const row __attribute__((section("hd_late"), used)) = &library;    \
         return hd_late_load(&library, err);                                                        \
     }
 

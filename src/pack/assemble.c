@@ -8,7 +8,6 @@
 
 #include "base/file.h"
 #include "base/pool.h"
-#include "base/process.h"
 #include "base/units.h"
 #include "fs/fs.h"
 #include "pack/fetch.h"
@@ -22,11 +21,10 @@
 #include "pack/relocate.h"
 #include "pack/target.h"
 
-enum { MOST_THREADS = 8 };
-
 typedef struct {
     const hd_assembly *job;
     const json_t **layers; /* the largest first */
+    size_t count, first;   /* the one to begin with */
     hd_progress *progress;
 } work;
 
@@ -67,9 +65,9 @@ static int add_layer(void *context, size_t index, hd_error *err)
     const work *all = context;
     const hd_assembly *job = all->job;
     HD_AUTO(witness) hd_witness seal = {0};
+    const json_t *layer = all->layers[(all->first + index) % all->count];
     HD_AUTO(text)
-    char *dir =
-        hd_fetch_layer(job->cache, job->store, all->layers[index], all->progress, &seal, err);
+    char *dir = hd_fetch_layer(job->cache, job->store, layer, all->progress, &seal, err);
     if (!dir)
         return -1;
     if (hd_ready_is(job->manifest))
@@ -145,9 +143,9 @@ int hd_assemble(const hd_assembly *job, hd_error *err)
     if (hd_tree_remove(job->dir, err) < 0 || hd_dir_make(job->dir, 0755, err) < 0)
         return -1;
     HD_AUTO(progress) hd_progress *progress = hd_progress_new("unpacking", size);
-    int threads = hd_process_cores() + (hd_fs_local_path(job->store) ? 0 : 2);
-    if (hd_pool_run(count, HD_MIN(threads, MOST_THREADS), add_layer, &(work){job, sorted, progress},
-                    err) < 0)
+    hd_fetch_pace pace = hd_fetch_pace_for(job->store, count);
+    work all = {job, sorted, count, pace.first, progress};
+    if (hd_pool_run(count, pace.threads, add_layer, &all, err) < 0)
         return -1;
     return finish(job, layers, err);
 }

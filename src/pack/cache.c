@@ -32,6 +32,12 @@ static int check_private(const char *dir, bool is_root, hd_error *err)
     return 0;
 }
 
+int hd_cache_make_root(const char *dir, hd_error *err)
+{
+    return hd_dir_make(dir, 0700, err) < 0 ? hd_hint(err, CACHE_HINT)
+                                           : check_private(dir, true, err);
+}
+
 static char *make_root(hd_error *err)
 {
     const char *given = hd_getenv("HOWDAH_CACHE");
@@ -42,11 +48,7 @@ static char *make_root(hd_error *err)
         free(root);
         root = hd_format("/var/tmp/howdah-%u", geteuid());
     }
-    if (hd_dir_make(root, 0700, err) < 0) {
-        hd_hint(err, CACHE_HINT);
-        return NULL;
-    }
-    return check_private(root, true, err) < 0 ? NULL : hd_must(realpath(root, NULL));
+    return hd_cache_make_root(root, err) < 0 ? NULL : hd_must(realpath(root, NULL));
 }
 
 static int lock_file(const char *path, int operation, hd_error *err)

@@ -13,7 +13,8 @@
  *   builds/KEY      an environment that a resolver made
  *   memos/KEY       what was learned about a source when it was last packed
  *   work/NAME       a task's working directory
- *   tmp/            files in use by one command */
+ *   tmp/            files in use by one command
+ *   sizes.json      what hd_cache_trim has measured */
 typedef struct hd_cache hd_cache;
 
 /* An entry's name is a digest, or starts with this. */
@@ -21,6 +22,9 @@ typedef struct hd_cache hd_cache;
 
 /* The names of the areas, each before any that it depends on; ends with NULL. */
 extern const char *const hd_cache_areas[];
+
+/* Makes a cache's directory if need be, and fails if others could write to it. */
+int hd_cache_make_root(const char *dir, hd_error *err);
 
 /* While a cache is open, gc leaves all of it alone. */
 hd_cache *hd_cache_open(hd_error *err);

@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/process.h"
 #include "fs/fs.h"
 #include "pack/extract.h"
 #include "pack/manifest.h"
@@ -12,8 +14,46 @@
 
 #define REPAIR_HINT "pack its source again with --force, which replaces every layer"
 
+enum {
+    MOST_THREADS = 8,
+    GANG_CONNECTIONS = 256, /* shared out among the nodes, but each has at least one */
+    FEW_NODES = 8,          /* these start together, and are done soonest in the same order */
+    STEP_MS = 5,
+    MOST_DELAY_MS = 20 * 1000,
+};
+
+static struct {
+    int nodes, place;
+    int64_t since_ms;
+} share = {1};
+
+void hd_fetch_share_store(int nodes, int place)
+{
+    share.nodes = HD_MAX(nodes, 1);
+    share.place = HD_MAX(place, 0) % share.nodes;
+    share.since_ms = hd_clock_steady_ms();
+}
+
+static int64_t delay_ms(void)
+{
+    int64_t span_ms = HD_MIN((int64_t)share.nodes * STEP_MS, MOST_DELAY_MS);
+    return share.nodes > FEW_NODES ? span_ms * share.place / share.nodes : 0;
+}
+
+hd_fetch_pace hd_fetch_pace_for(const char *store, size_t layers)
+{
+    int threads = HD_MIN(hd_process_cores() + (hd_fs_local_path(store) ? 0 : 2), MOST_THREADS);
+    return (hd_fetch_pace){
+        .threads = HD_MAX(HD_MIN(threads, GANG_CONNECTIONS / share.nodes), 1),
+        .first = share.nodes > FEW_NODES ? layers * share.place / share.nodes : 0,
+        .delay_ms = delay_ms(),
+    };
+}
+
 static int open_layer(const hd_cache *cache, const char *url, hd_error *err)
 {
+    for (int64_t left_ms; (left_ms = share.since_ms + delay_ms() - hd_clock_steady_ms()) > 0;)
+        hd_clock_sleep_ms(left_ms);
     if (hd_fs_local_path(url)) {
         int fd = open(hd_fs_local_path(url), O_RDONLY | O_CLOEXEC);
         return fd < 0 ? hd_fail(err, errno, NULL, "opening %s", url) : fd;

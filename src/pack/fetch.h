@@ -11,4 +11,17 @@
 char *hd_fetch_layer(const hd_cache *cache, const char *store, const json_t *layer,
                      hd_progress *progress, hd_witness *seal, hd_error *err);
 
+/* Says that this many nodes may be fetching the same layers now, and which of them, from 0, this
+ * is. From then on this process and its forks keep to their part of the store's capacity. */
+void hd_fetch_share_store(int nodes, int place);
+
+typedef struct {
+    int threads;
+    size_t first;     /* the layer to begin with, so that nodes want different blocks */
+    int64_t delay_ms; /* hd_fetch_layer lets this pass, from hd_fetch_share_store, before it asks */
+} hd_fetch_pace;
+
+/* How this node is to fetch so many layers. */
+hd_fetch_pace hd_fetch_pace_for(const char *store, size_t layers);
+
 #endif

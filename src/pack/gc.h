@@ -24,4 +24,10 @@ int hd_gc_store(const hd_gc *gc, const char *store, hd_error *err);
 /* Removes this machine's old cache entries, but none that a task is using. */
 int hd_gc_cache(const hd_gc *gc, hd_error *err);
 
+/* Removes the entries that were used longest ago until this machine's cache holds no more than
+ * HOWDAH_CACHE_LIMIT, or 20 GiB. What a task is using stays. While another process is filling the
+ * cache it does nothing, so each should call it when it has filled its part, and has closed the
+ * cache. It may take seconds. Problems are only said, on stderr. */
+void hd_cache_trim(void);
+
 #endif

@@ -1,124 +1,96 @@
 #include "pack/gc.h"
 
+#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "pack/cache.h"
-#include "pack/manifest.h"
+#include "base/json.h"
+#include "base/units.h"
 #include "pack/path.h"
+#include "pack/survey.h"
 
-typedef struct {
-    const hd_gc *gc;
-    hd_cache *cache;
-    json_t *layers; /* the set that the kept environments are made of */
-} collection;
-
-/* Bytes that a tree holds, other than those of an environment's links to layers. */
-static int64_t measure(const char *path, bool counts_shared)
-{
-    struct stat info;
-    if (lstat(path, &info) < 0)
-        return 0;
-    if (!S_ISDIR(info.st_mode))
-        return counts_shared || info.st_nlink == 1 ? info.st_size : 0;
-    hd_error ignored; /* the removal reports it */
-    HD_AUTO(strings) hd_strings names = {0};
-    hd_dir_list(path, &names, &ignored);
-    int64_t bytes = 0;
-    for (size_t i = 0; i < names.count; i++) {
-        HD_AUTO(text) char *child = hd_path_join(path, names.items[i]);
-        bytes += measure(child, counts_shared);
-    }
-    return bytes;
-}
-
-static bool was_used_lately(const collection *all, const char *area, const hd_strings *files)
-{
-    for (size_t i = 0; i < files->count; i++) {
-        struct stat info;
-        HD_AUTO(text) char *path = hd_cache_path(all->cache, area, files->items[i], "");
-        if (lstat(path, &info) == 0 &&
-            hd_clock_wall_ms() - info.st_mtime * 1000 < all->gc->cache_age_ms)
-            return true;
-    }
-    return false;
-}
-
-static void keep_layers(const collection *all, const char *digest)
-{
-    hd_error ignored; /* an environment works without its layers, being made of hard links */
-    HD_AUTO(json) json_t *manifest = hd_manifest_load(hd_cache_root(all->cache), digest, &ignored);
-    HD_AUTO(json) json_t *layers = hd_manifest_layers(manifest);
-    size_t i;
-    const json_t *layer;
-    json_array_foreach (layers, i, layer)
-        json_object_set_new(all->layers, hd_json_text(layer, "digest", ""), json_true());
-}
-
-/* Nobody else has the cache open, so all in tmp was left by commands that were killed. */
-static bool is_kept(const collection *all, const char *area, const char *name,
-                    const hd_strings *files)
-{
-    return !hd_equal(area, "tmp") &&
-           (hd_cache_is_held(all->cache, area, name) || was_used_lately(all, area, files) ||
-            (hd_equal(area, "layers") && json_object_get(all->layers, name)));
-}
-
-static int sweep_entry(const collection *all, const char *area, const char *name,
-                       const hd_strings *files, hd_error *err)
-{
-    if (is_kept(all, area, name, files)) {
-        if (hd_equal(area, "envs"))
-            keep_layers(all, name);
-        return 0;
-    }
-    int64_t bytes = 0;
-    /* Backwards, so that the file which vouches for a directory goes before it. */
-    for (size_t i = files->count; i-- > 0;) {
-        HD_AUTO(text) char *path = hd_cache_path(all->cache, area, files->items[i], "");
-        bytes += measure(path, hd_equal(area, "layers"));
-        if (!all->gc->dry_run && hd_tree_remove(path, err) < 0)
-            return -1;
-    }
-    HD_AUTO(text) char *entry = hd_cache_path(all->cache, area, name, "");
-    all->gc->tell(all->gc->context, entry, bytes);
-    return 0;
-}
-
-/* HOWDAH_CACHE may name a directory that has a tmp or an envs of the user's own. */
-static bool is_ours(const char *name)
-{
-    return hd_digest_is_valid(name) || hd_starts_with(name, HD_CACHE_STEM);
-}
-
-static int sweep_area(const collection *all, const char *area, hd_error *err)
-{
-    HD_AUTO(text) char *dir = hd_path_join(hd_cache_root(all->cache), area);
-    HD_AUTO(strings) hd_strings names = {0};
-    if (hd_dir_list(dir, &names, err) < 0)
-        return -1;
-    hd_strings_sort(&names);
-    for (size_t first = 0, next = 0; first < names.count; first = next) {
-        size_t len = strcspn(names.items[first], ".");
-        HD_AUTO(text) char *name = hd_copy_part(names.items[first], len);
-        while (next < names.count && hd_starts_with(names.items[next], name) &&
-               strcspn(names.items[next], ".") == len)
-            next++;
-        if (is_ours(name) &&
-            sweep_entry(all, area, name, &(hd_strings){names.items + first, next - first}, err) < 0)
-            return -1;
-    }
-    return 0;
-}
+#define DEFAULT_LIMIT (20 * HD_GIB)
 
 int hd_gc_cache(const hd_gc *gc, hd_error *err)
 {
     HD_AUTO(cache) hd_cache *cache = hd_cache_open_alone(err);
-    HD_AUTO(json) json_t *layers = json_object();
-    for (size_t i = 0; cache && hd_cache_areas[i]; i++)
-        if (sweep_area(&(collection){gc, cache, layers}, hd_cache_areas[i], err) < 0)
+    HD_AUTO(survey) hd_survey survey = {0};
+    if (!cache || hd_survey_take(cache, &survey, err) < 0)
+        return -1;
+    int64_t oldest_ms = hd_clock_wall_ms() - gc->cache_age_ms;
+    for (size_t i = 0; i < survey.count; i++) {
+        const hd_cache_entry *entry = &survey.entries[i];
+        if (entry->used_ms > oldest_ms)
+            continue;
+        int64_t bytes = hd_cache_entry_size(cache, entry);
+        if (!gc->dry_run && hd_cache_entry_remove(cache, entry, err) < 0)
             return -1;
-    return cache ? 0 : -1;
+        HD_AUTO(text) char *path = hd_cache_path(cache, entry->area, entry->name, "");
+        gc->tell(gc->context, path, bytes);
+    }
+    return 0;
+}
+
+/* At equal times a layer comes last, since removing it frees nothing while it has other links. */
+static int by_use(const void *a, const void *b)
+{
+    const hd_cache_entry *x = a, *y = b;
+    if (x->used_ms != y->used_ms)
+        return x->used_ms < y->used_ms ? -1 : 1;
+    return hd_equal(x->area, "layers") - hd_equal(y->area, "layers");
+}
+
+/* Others wait while we measure, so what cannot grow much is measured only once. */
+static int64_t size_of(const hd_cache *cache, const hd_cache_entry *entry, const json_t *known,
+                       json_t *learned)
+{
+    bool is_work = hd_equal(entry->area, "work");
+    if (is_work && entry->used_ms == HD_IN_USE)
+        return 0;
+    HD_AUTO(text) char *key = hd_path_join(entry->area, entry->name);
+    HD_AUTO(text) char *seal = hd_format("%s.seal", entry->name);
+    if (!is_work && !hd_strings_has(&entry->files, seal))
+        return hd_cache_entry_size(cache, entry);
+    int64_t bytes = hd_json_int(known, key, -1);
+    if (bytes < 0)
+        bytes = hd_cache_entry_size(cache, entry);
+    hd_json_set_int(learned, key, bytes);
+    return bytes;
+}
+
+static int trim(hd_error *err)
+{
+    int64_t limit = DEFAULT_LIMIT;
+    const char *given = hd_getenv("HOWDAH_CACHE_LIMIT");
+    if (given && hd_parse_size(given, HD_MIB, &limit, err) < 0)
+        return hd_wrap(err, "HOWDAH_CACHE_LIMIT");
+    HD_AUTO(cache) hd_cache *cache = hd_cache_open_alone(err);
+    if (!cache)
+        return err->cause == EBUSY ? 0 : -1;
+    HD_AUTO(survey) hd_survey survey = {0};
+    if (hd_survey_take(cache, &survey, err) < 0)
+        return -1;
+    qsort(survey.entries, survey.count, sizeof *survey.entries, by_use);
+    HD_AUTO(text) char *file = hd_path_join(hd_cache_root(cache), "sizes.json");
+    HD_AUTO(json) json_t *known = json_load_file(file, 0, NULL), *learned = json_object();
+    int64_t bytes = 0;
+    size_t doomed = 0;
+    for (size_t i = survey.count; i-- > 0 && !doomed;) {
+        bytes += size_of(cache, &survey.entries[i], known, learned);
+        if (bytes > limit && survey.entries[i].used_ms != HD_IN_USE)
+            doomed = i + 1;
+    }
+    for (size_t i = 0; i < doomed; i++)
+        if (hd_cache_entry_remove(cache, &survey.entries[i], err) < 0)
+            return -1;
+    HD_AUTO(text) char *text = hd_json_line(learned);
+    return json_equal(known, learned) ? 0 : hd_file_replace(file, text, strlen(text), 0600, err);
+}
+
+void hd_cache_trim(void)
+{
+    hd_error err;
+    if (trim(&err) < 0)
+        hd_say("warning: the cache was not trimmed: %s", err.text);
 }

@@ -41,7 +41,7 @@ static const char *const of_the_node[] = {
     "libefa.so*",
 };
 
-static bool is_of_the_node(const char *name)
+bool hd_library_is_of_the_node(const char *name)
 {
     for (size_t i = 0; i < HD_COUNT(of_the_node); i++)
         if (fnmatch(of_the_node[i], name, 0) == 0)
@@ -71,7 +71,7 @@ static void choose_samples(const hd_plan *plan, const char *program, hd_strings 
         size_t before = json_object_size(asked);
         for (size_t i = 0; i < elf.needed.count; i++) {
             HD_AUTO(text) char *key = hd_format("%s %s", item->group, elf.needed.items[i]);
-            if (!is_of_the_node(elf.needed.items[i]))
+            if (!hd_library_is_of_the_node(elf.needed.items[i]))
                 json_object_set_new_nocheck(asked, key, json_true());
         }
         if (json_object_size(asked) > before)
@@ -91,9 +91,9 @@ static int add_line(hd_plan *plan, char *line, const char *dir, const json_t *so
     const char *name = line + 1, *found = arrow + strlen(" => ");
     HD_AUTO(text) char *real = realpath(found, NULL);
     HD_AUTO(text) char *path = hd_path_join(dir, name);
-    if (!real || strchr(name, '/') || is_of_the_node(name) || json_object_get(sources, real) ||
-        hd_path_below(real, plan->prefixes.items[0]) || hd_strings_has(added, name) ||
-        hd_plan_find(plan, path))
+    if (!real || strchr(name, '/') || hd_library_is_of_the_node(name) ||
+        json_object_get(sources, real) || hd_path_below(real, plan->prefixes.items[0]) ||
+        hd_strings_has(added, name) || hd_plan_find(plan, path))
         return 0;
     hd_strings_add(added, name);
     return hd_walk(plan, found, path, &(hd_leave_out){0}, err);

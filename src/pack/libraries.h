@@ -3,6 +3,9 @@
 #include "base/json.h"
 #include "pack/plan.h"
 
+/* Whether a library of that soname is glibc's or a driver. */
+bool hd_library_is_of_the_node(const char *name);
+
 /* Adds at `dir` the shared libraries that the plan's program and libraries take from this
  * machine, other than glibc's and drivers, which belong to a node. The program must look in that
  * directory: see hd_elf_set_rpath. Every item must have a group. */

@@ -1,0 +1,111 @@
+#include "engine/yarn/runtime.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "fs/fs.h"
+#include "pack/cache.h"
+#include "pack/layer.h"
+#include "pack/self.h"
+
+#define SUFFIX ".tar.gz"
+
+void hd_drop_runtime(hd_runtime *runtime)
+{
+    free(runtime->url);
+    *runtime = (hd_runtime){0};
+}
+
+/* Clients that race each leave a copy under a name of its own. All later ones take the oldest,
+ * so nodes are asked for one. Returns 1 if there is any, else 0 or -1. */
+static int find(const char *dir_url, const char *digest, hd_runtime *runtime, hd_error *err)
+{
+    HD_AUTO(text) char *folder = hd_format("%s/%s", dir_url, digest);
+    HD_AUTO(listing) hd_fs_listing copies = {0};
+    if (hd_fs_list(folder, &copies, err) < 0)
+        return err->cause == ENOENT ? 0 : -1;
+    const hd_fs_entry *oldest = NULL;
+    for (size_t i = 0; i < copies.count; i++)
+        if (hd_ends_with(copies.entries[i].name, SUFFIX) &&
+            (!oldest || copies.entries[i].mtime_ms < oldest->mtime_ms))
+            oldest = &copies.entries[i];
+    if (oldest)
+        *runtime =
+            (hd_runtime){hd_format("%s/%s", folder, oldest->name), oldest->size, oldest->mtime_ms};
+    return oldest != NULL;
+}
+
+static int send_copy(const hd_cache *cache, const hd_layer_content *content, const char *dir_url,
+                     const char *digest, hd_error *err)
+{
+    char name[9];
+    hd_random_name(name, sizeof name);
+    HD_AUTO(text) char *url = hd_format("%s/%s/howdah-%s" SUFFIX, dir_url, digest, name);
+    HD_AUTO(fd) int fd = hd_cache_scratch_file(cache, err);
+    hd_layer written;
+    if (fd < 0 || hd_layer_write(content, fd, url, &written, err) < 0)
+        return -1;
+    if (!hd_equal(written.digest.hex, digest))
+        return hd_fail(err, 0, "run the command again", "its files changed while they were read");
+    if (hd_fs_mkdir(dir_url, 0700, err) < 0)
+        return -1;
+    return hd_fs_write(url, &(hd_fs_source){.fd = fd, .size = lseek(fd, 0, SEEK_END)}, 0600, err);
+}
+
+/* The memo is a witness of the files that went into the archive, with its digest as the note. */
+static int publish_anew(const hd_cache *cache, const char *memo, const char *dir_url,
+                        hd_runtime *runtime, hd_error *err)
+{
+    HD_AUTO(plan) hd_plan plan = {0};
+    if (hd_self_plan(&plan, err) < 0)
+        return -1;
+    hd_layer_content content = {&plan, plan.items, plan.count};
+    hd_layer layer;
+    if (hd_layer_measure(&content, &layer, err) < 0 ||
+        hd_witness_save(&plan.witness, layer.digest.hex, memo, err) < 0)
+        return -1;
+    int found = find(dir_url, layer.digest.hex, runtime, err);
+    if (found == 0)
+        found = send_copy(cache, &content, dir_url, layer.digest.hex, err) < 0
+                    ? -1
+                    : find(dir_url, layer.digest.hex, runtime, err);
+    if (found == 0)
+        return hd_fail(err, 0, "run the command again", "it was removed as soon as it was sent");
+    return found < 0 ? -1 : 0;
+}
+
+static int memo_name(hd_digest *name, hd_error *err)
+{
+    HD_AUTO(text) char *self = hd_self_path(err);
+    if (!self)
+        return -1;
+    HD_AUTO(text)
+    char *key = hd_format("runtime\n%s\n%s", self, hd_getenv("LD_LIBRARY_PATH") ?: "");
+    return hd_digest_of(key, strlen(key), name, err);
+}
+
+static int publish(const char *dir_url, hd_runtime *runtime, hd_error *err)
+{
+    hd_digest name;
+    HD_AUTO(cache) hd_cache *cache = hd_cache_open(err);
+    if (!cache || memo_name(&name, err) < 0)
+        return -1;
+    /* Of the clients on one machine, as in a sweep, only the first sends it. */
+    HD_AUTO(fd) int lock = hd_cache_lock(cache, "memos", name.hex, err);
+    if (lock < 0)
+        return -1;
+    HD_AUTO(text) char *memo = hd_cache_path(cache, "memos", name.hex, "");
+    HD_AUTO(witness) hd_witness witness = {0};
+    int found = hd_witness_load(&witness, memo) && hd_witness_holds(&witness, "/")
+                    ? find(dir_url, witness.note, runtime, err)
+                    : 0;
+    return found ? HD_MIN(found, 0) : publish_anew(cache, memo, dir_url, runtime, err);
+}
+
+int hd_runtime_publish(const char *dir_url, hd_runtime *runtime, hd_error *err)
+{
+    *runtime = (hd_runtime){0};
+    return publish(dir_url, runtime, err) < 0 ? hd_wrap(err, "sending Howdah to %s", dir_url) : 0;
+}

@@ -1,0 +1,58 @@
+#include "pack/self.h"
+
+#include <errno.h>
+
+#include "base/late.h"
+#include "base/memory.h"
+#include "pack/binary.h"
+#include "pack/libraries.h"
+#include "pack/path.h"
+#include "pack/walk.h"
+
+#define PROGRAM "bin/howdah"
+#define LIBRARIES "lib"
+
+char *hd_self_path(hd_error *err)
+{
+    char *path = realpath("/proc/self/exe", NULL);
+    if (!path)
+        hd_fail(err, errno, "if Howdah was just reinstalled, run the command again",
+                "finding this program's own file");
+    return path;
+}
+
+/* One that this machine lacks is left to the node, which says so if it needs it and has none. */
+static int add_late_libraries(hd_plan *plan, hd_error *err)
+{
+    size_t count;
+    hd_late_library *const *libraries = hd_late_libraries(&count);
+    for (size_t i = 0; i < count; i++) {
+        const char *soname = libraries[i]->sonames[0];
+        HD_AUTO(text)
+        char *file =
+            hd_library_is_of_the_node(soname) ? NULL : hd_late_locate(libraries[i], &soname);
+        HD_AUTO(text) char *path = hd_path_join(LIBRARIES, soname);
+        if (file && !hd_plan_find(plan, path) &&
+            hd_walk(plan, file, path, &(hd_leave_out){0}, err) < 0)
+            return -1;
+        hd_plan_sort(plan);
+    }
+    return 0;
+}
+
+int hd_self_plan(hd_plan *plan, hd_error *err)
+{
+    HD_AUTO(text) char *self = hd_self_path(err);
+    if (!self || hd_walk(plan, self, PROGRAM, &(hd_leave_out){0}, err) < 0 ||
+        hd_elf_set_rpath(&plan->items[0], "$ORIGIN/../" LIBRARIES, err) < 0 ||
+        add_late_libraries(plan, err) < 0)
+        return -1;
+    /* Libraries below the prefix are taken to be in the plan already, so it covers no others. */
+    hd_strings_add(&plan->prefixes, self);
+    for (size_t i = 0; i < plan->count; i++)
+        plan->items[i].group = "howdah";
+    if (hd_libraries_add(plan, PROGRAM, LIBRARIES, err) < 0)
+        return -1;
+    hd_plan_sort(plan);
+    return 0;
+}
