@@ -16,3 +16,6 @@ endforeach()
 # The program, with a table of engines whose one row injects faults.
 add_executable(howdah-durable ${PROJECT_SOURCE_DIR}/src/cli/main.c engine/durable.c)
 target_link_libraries(howdah-durable PRIVATE howdah_core)
+
+add_executable(hadoop-probe hadoop/probe.c)
+target_link_libraries(hadoop-probe PRIVATE howdah_core)

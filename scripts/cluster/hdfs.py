@@ -117,6 +117,8 @@ def start_secure(cluster: Cluster, more: hadoop.Files | None = None) -> dict[str
     web = address(cluster)
     core = core_settings(cluster, f"hdfs://{address(cluster)}") | {
         "hadoop.security.authentication": "kerberos",
+        # The daemons accept each, and a client takes the first of its own list.
+        "hadoop.rpc.protection": "authentication,integrity,privacy",
         "hadoop.http.filter.initializers": "org.apache.hadoop.hdfs.web.AuthFilterInitializer",
         "hadoop.http.authentication.type": "kerberos",
         "hadoop.http.authentication.kerberos.principal": http,

@@ -11,7 +11,7 @@
 #include "base/late.h"
 #include "base/memory.h"
 
-#define HD_OPENSSL_SYMBOLS(X) X(HMAC) X(EVP_sha256) X(MD5) X(EVP_EncodeBlock)
+#define HD_OPENSSL_SYMBOLS(X) X(HMAC) X(EVP_sha256) X(MD5) X(EVP_EncodeBlock) X(EVP_DecodeBlock)
 HD_LATE_DECLARE(openssl, HD_OPENSSL_SYMBOLS)
 HD_LATE_DEFINE(openssl, HD_OPENSSL_SYMBOLS, "libcrypto.so.3", "libcrypto.so.1.1")
 
@@ -35,8 +35,24 @@ char *hd_base64(const void *bytes, size_t len)
     return text;
 }
 
+void *hd_base64_decode(const char *text, size_t *len)
+{
+    size_t text_len = strlen(text), padding = strlen(strchrnul(text, '='));
+    HD_AUTO(memory) unsigned char *bytes = hd_alloc(text_len + 1, 1);
+    int padded_len = hd_openssl.EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)text_len);
+    *len = padded_len - padding;
+    return padding > 2 || padded_len < (int)padding ? NULL : HD_TAKE(bytes);
+}
+
+hd_md5 hd_md5_of(const void *bytes, size_t len)
+{
+    hd_md5 sum;
+    hd_openssl.MD5(bytes, len, sum.bytes);
+    return sum;
+}
+
 char *hd_md5_base64(const void *bytes, size_t len)
 {
-    unsigned char sum[MD5_DIGEST_LENGTH];
-    return hd_base64(hd_openssl.MD5(bytes, len, sum), sizeof sum);
+    hd_md5 sum = hd_md5_of(bytes, len);
+    return hd_base64(sum.bytes, sizeof sum.bytes);
 }

@@ -17,6 +17,17 @@ HD_DEFINE_DROP(hadoop_config, hd_hadoop_config, hd_hadoop_config_free)
 
 /* The one that HADOOP_CONF_DIR or HADOOP_HOME names, read once for the process. Borrowed. */
 const hd_hadoop_config *hd_hadoop_config_current(hd_error *err);
+/* Its directory, borrowed; or NULL. */
+const char *hd_hadoop_config_dir(const hd_hadoop_config *config);
+
+/* The settings by which Howdah finds and trusts the cluster, expanded, as small text with no
+ * secrets. The caller frees. */
+char *hd_hadoop_config_export(hd_error *err);
+/* Makes them this process's, before its first use of Hadoop. Only settings that are never exported
+ * still come from the machine's own files. */
+int hd_hadoop_config_use(const char *text, hd_error *err);
+/* Names a file of that text, which then has the same effect. Tasks are given it. */
+#define HD_HADOOP_SETTINGS "HOWDAH_HADOOP_SETTINGS"
 
 /* The value, expanded and trimmed; NULL if it is unset or blank. The caller frees. */
 char *hd_hadoop_get(const hd_hadoop_config *config, const char *key_fmt, ...) HD_PRINTF(2);

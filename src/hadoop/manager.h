@@ -30,4 +30,10 @@ void *hd_manager_call(hd_manager *manager, const char *method, const ProtobufCMe
 /* As hd_rpc_threw, of the last call. */
 bool hd_manager_threw(const hd_manager *manager, const char *name);
 
+/* "host:port" of the ResourceManager that answered last, or is asked next. Borrowed. */
+const char *hd_manager_address(const hd_manager *manager);
+
+/* Its Kerberos principal, which delegation tokens name as their renewer. The caller frees. */
+char *hd_manager_principal(hd_error *err);
+
 #endif

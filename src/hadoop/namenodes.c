@@ -90,6 +90,8 @@ static bool add_namenode(const search *in, const char *suffix)
         add_web(in, web);
     if (rpc)
         hd_strings_add(&in->found->services, rpc);
+    if (!in->found->rpc)
+        in->found->rpc = HD_TAKE(rpc);
     return web != NULL;
 }
 
@@ -107,6 +109,9 @@ static int add_name_service(const search *in, const char *name, hd_error *err)
     }
     HD_AUTO(text) char *suffix = hd_format(".%s", name);
     if (ids.count || add_namenode(in, suffix)) {
+        HD_AUTO(text)
+        char *provider = hd_hadoop_get(in->config, "dfs.client.failover.proxy.provider.%s", name);
+        in->found->logical = ids.count || provider;
         add_service_names(in, name, strlen(name));
         return 0;
     }
@@ -154,12 +159,14 @@ int hd_namenodes_find(const hd_hadoop_config *config, const char *scheme, const 
     HD_AUTO(text) char *web = by_rpc ? with_port(host, in.web->port) : hd_copy(address);
     add_web(&in, web);
     hd_strings_take(&found->services, by_rpc ? hd_copy(address) : with_port(host, RPC_PORT));
+    hd_replace(&found->rpc, by_rpc ? address : NULL);
     found->guessed = by_rpc || !port_colon(authority);
     return 0;
 }
 
 void hd_drop_namenodes(hd_namenodes *namenodes)
 {
+    hd_replace(&namenodes->rpc, NULL);
     hd_strings_clear(&namenodes->webs);
     hd_strings_clear(&namenodes->services);
 }

@@ -22,6 +22,11 @@ typedef struct {
 } hd_rpc_target;
 
 hd_rpc *hd_rpc_connect(const hd_rpc_target *target, hd_error *err);
+/* The same in two steps, for a caller that has a socket or wants to know what a refusal threw.
+ * The socket must not block, and takes the place of any earlier one. It may be the -1 of a failed
+ * hd_socket_connect, whose error is then passed on. */
+hd_rpc *hd_rpc_new(void);
+int hd_rpc_open(hd_rpc *rpc, int fd, const hd_rpc_target *target, hd_error *err);
 void hd_rpc_free(hd_rpc *rpc);
 HD_DEFINE_DROP(rpc, hd_rpc, hd_rpc_free)
 
@@ -29,6 +34,9 @@ HD_DEFINE_DROP(rpc, hd_rpc, hd_rpc_free)
  * trace. */
 void *hd_rpc_call(hd_rpc *rpc, const char *method, const ProtobufCMessage *request,
                   const ProtobufCMessageDescriptor *reply, hd_error *err);
+
+/* False before it is open, and once a failure has cost the connection. */
+bool hd_rpc_is_open(const hd_rpc *rpc);
 
 /* Whether the last call failed with an exception of this class, named without its package. */
 bool hd_rpc_threw(const hd_rpc *rpc, const char *name);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/crypto.h"
+#include "base/text.h"
 
 hd_token *hd_token_copy(const hd_token *token)
 {
@@ -38,4 +39,34 @@ char *hd_token_for_url(const hd_token *token, hd_error *err)
         *at = *at == '+' ? '-' : *at == '/' ? '_' : *at;
     *strchrnul(text, '=') = '\0';
     return text;
+}
+
+hd_token *hd_token_from_url(const char *text, hd_error *err)
+{
+    if (hd_crypto_load(err) < 0)
+        return NULL;
+    HD_AUTO(text) char *padded = hd_format("%s%.*s", text, (int)(-strlen(text) % 4), "===");
+    for (char *at = padded; *at; at++)
+        *at = *at == '-' ? '+' : *at == '_' ? '/' : *at;
+    size_t len;
+    HD_AUTO(memory) unsigned char *bytes = hd_base64_decode(padded, &len);
+    hd_token token;
+    if (bytes && hd_take_token(&(hd_bytes){bytes, len}, &token))
+        return hd_token_copy(&token);
+    hd_fail(err, 0, NULL, "the token is malformed");
+    return NULL;
+}
+
+/* A version of 0; the owner, the renewer and the real user; then the two times. */
+bool hd_token_life(const hd_token *token, int64_t *issued_ms, int64_t *max_ms)
+{
+    hd_bytes in = token->identifier, name;
+    uint64_t version, issued, max;
+    if (!hd_take_number(&in, 1, &version) || version != 0 || !hd_take_sized(&in, &name) ||
+        !hd_take_sized(&in, &name) || !hd_take_sized(&in, &name) || !hd_take_vint(&in, &issued) ||
+        !hd_take_vint(&in, &max) || max > INT64_MAX || issued >= max)
+        return false;
+    *issued_ms = (int64_t)issued;
+    *max_ms = (int64_t)max;
+    return true;
 }

@@ -18,5 +18,11 @@ void hd_put_token(hd_packet *out, const hd_token *token);
 
 /* The token as WebHDFS takes it in a query. It is a credential. The caller frees. */
 char *hd_token_for_url(const hd_token *token, hd_error *err);
+/* The reverse, as a copy. The caller frees. */
+hd_token *hd_token_from_url(const char *text, hd_error *err);
+
+/* When a delegation token was issued, and when no renewal can save it, in ms since 1970 by its
+ * issuer's clock. False for any other token. */
+bool hd_token_life(const hd_token *token, int64_t *issued_ms, int64_t *max_ms);
 
 #endif

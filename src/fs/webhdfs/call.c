@@ -228,7 +228,7 @@ int hd_webhdfs_try(hd_webhdfs_call *call, hd_error *err)
 {
     hd_hdfs_service *service = hd_hdfs_service_of(call->url, err);
     HD_AUTO(text) char *token = NULL;
-    if (!service || hd_hdfs_service_token(service, &token, err) < 0)
+    if (!service || (!call->by_ticket && hd_hdfs_service_token(service, &token, err) < 0))
         return -1;
     HD_AUTO(text) char *path = hd_url_encode(call->path, true);
     HD_AUTO(reply) hd_reply reply = {0};
@@ -245,13 +245,20 @@ int hd_webhdfs_try(hd_webhdfs_call *call, hd_error *err)
     return -1;
 }
 
+int hd_webhdfs_insist(hd_webhdfs_call *call, hd_error *err)
+{
+    for (hd_retry retry = {0}; hd_webhdfs_try(call, err) < 0;)
+        if (!hd_retry_again(&retry, err))
+            return -1;
+    return 0;
+}
+
 int hd_webhdfs_do(const hd_url *url, const char *method, const char *path, const char *query,
                   json_t **answer, hd_error *err)
 {
     HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, method, path, query};
-    for (hd_retry retry = {0}; hd_webhdfs_try(&call, err) < 0;)
-        if (!hd_retry_again(&retry, err))
-            return -1;
+    if (hd_webhdfs_insist(&call, err) < 0)
+        return -1;
     if (answer)
         *answer = HD_TAKE(call.answer);
     return 0;

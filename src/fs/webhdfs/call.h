@@ -13,6 +13,7 @@ typedef struct {
     hd_body *body;               /* for the DataNode; may be NULL */
     const hd_receiver *receiver; /* may be NULL */
     bool small_file;             /* any DataNode will do */
+    bool by_ticket;              /* no delegation token will do */
     bool tidying;                /* as in hd_request */
 
     /* Set by the call. */
@@ -28,8 +29,10 @@ void hd_drop_webhdfs_call(hd_webhdfs_call *call);
 /* Asks each NameNode at most once. May be repeated with the same call. */
 int hd_webhdfs_try(hd_webhdfs_call *call, hd_error *err);
 
-/* With retries, for a call that sends and receives no file. The answer may be NULL; otherwise the
- * caller releases it. */
+/* With retries, for a call that sends and receives no file. */
+int hd_webhdfs_insist(hd_webhdfs_call *call, hd_error *err);
+
+/* The same, in short. The answer may be NULL; otherwise the caller releases it. */
 int hd_webhdfs_do(const hd_url *url, const char *method, const char *path, const char *query,
                   json_t **answer, hd_error *err);
 

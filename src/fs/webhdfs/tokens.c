@@ -1,0 +1,161 @@
+#include "fs/webhdfs/tokens.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "fs/driver.h"
+#include "fs/webhdfs/call.h"
+#include "fs/webhdfs/service.h"
+#include "hadoop/kerberos.h"
+#include "hadoop/mounts.h"
+#include "hadoop/socket.h"
+
+static bool is_hdfs(const hd_url *url)
+{
+    return hd_ends_with(url->scheme, "hdfs");
+}
+
+/* With the default filesystem in place of a missing authority. */
+static int parse(const char *text, hd_url *url, hd_error *err)
+{
+    return hd_url_parse(text, url, err) < 0 ? -1
+           : is_hdfs(url)                   ? hd_fs_webhdfs.settle(url, err)
+                                            : 0;
+}
+
+static const char *kind_for(const hd_url *url)
+{
+    return hd_equal(url->scheme, "hdfs")      ? "HDFS_DELEGATION_TOKEN"
+           : hd_equal(url->scheme, "webhdfs") ? "WEBHDFS delegation"
+                                              : "SWEBHDFS delegation";
+}
+
+static char *service_for(const hd_hadoop_config *config, const hd_url *url,
+                         const hd_namenodes *namenodes)
+{
+    HD_AUTO(text) char *host = hd_address_host(url->authority);
+    if (namenodes->logical)
+        return hd_format("ha-%s:%s", url->scheme, host);
+    HD_AUTO(text) char *web = hd_request_host(namenodes->webs.items[0]);
+    const char *address = hd_equal(url->scheme, "hdfs") && namenodes->rpc ? namenodes->rpc : web;
+    return hd_hadoop_is(config, "hadoop.security.token.service.use_ip", "false")
+               ? hd_copy(address)
+               : hd_address_numeric(address);
+}
+
+static bool has_token(const hd_credentials *credentials, const char *service)
+{
+    const hd_token *token;
+    for (size_t i = 0; (token = hd_credentials_token_at(credentials, i)); i++)
+        if (hd_bytes_are(token->service, service))
+            return true;
+    return false;
+}
+
+static int add_from(const hd_hadoop_config *config, const hd_url *url, const char *renewer,
+                    hd_credentials *into, hd_error *err)
+{
+    const hd_hdfs_service *hdfs = hd_hdfs_service_of(url, err);
+    if (!hdfs)
+        return -1;
+    HD_AUTO(text) char *service = service_for(config, url, &hdfs->namenodes);
+    if (has_token(into, service))
+        return 0;
+    HD_AUTO(text) char *encoded = hd_url_encode(renewer, false);
+    HD_AUTO(text) char *query = hd_format("op=GETDELEGATIONTOKEN&renewer=%s", encoded);
+    HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "GET", "/", query, .by_ticket = true};
+    if (hd_webhdfs_insist(&call, err) < 0)
+        return hd_wrap(err, "getting a delegation token for %s", hdfs->name);
+    /* A NameNode without Kerberos gives none, and needs none. */
+    const char *text = hd_json_text(json_object_get(call.answer, "Token"), "urlString", NULL);
+    if (!text)
+        return 0;
+    HD_AUTO(memory) hd_token *token = hd_token_from_url(text, err);
+    if (!token)
+        return hd_wrap(err, "getting a delegation token for %s", hdfs->name);
+    /* These two are labels for clients: the password covers neither. */
+    token->kind = hd_bytes_of(kind_for(url));
+    token->service = hd_bytes_of(service);
+    hd_credentials_put_token(into, service, token);
+    return 0;
+}
+
+static int add_tokens(const char *text, bool is_target, const char *renewer, hd_credentials *into,
+                      hd_error *err)
+{
+    const hd_hadoop_config *config = hd_hadoop_config_current(err);
+    HD_AUTO(url) hd_url url = {0};
+    if (!config || parse(text, &url, err) < 0)
+        return -1;
+    if (is_hdfs(&url))
+        return add_from(config, &url, renewer, into, err);
+    /* A table that leads back to itself is refused by whoever uses it. */
+    if (!hd_equal(url.scheme, "viewfs") || is_target)
+        return 0;
+    HD_AUTO(mount) hd_mount mount = {0};
+    if (hd_mount_find(config, url.authority, url.path, &mount, err) < 0 ||
+        (mount.target && add_tokens(mount.target, true, renewer, into, err) < 0))
+        return -1;
+    for (size_t i = 0; i < mount.children.count; i++) {
+        HD_AUTO(text)
+        char *below =
+            hd_format("viewfs://%s%s/%s", url.authority, url.path, mount.children.items[i]);
+        if (add_tokens(below, false, renewer, into, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int hd_hdfs_add_token(const char *url, const char *renewer, hd_credentials *into, hd_error *err)
+{
+    return hd_kerberos_is_required() ? add_tokens(url, false, renewer, into, err) : 0;
+}
+
+/* Only a NameNode knows for sure which name its rules map a principal to. */
+static char *short_name(const hd_hadoop_config *config, const hd_url *root, const char *homes,
+                        hd_error *err)
+{
+    if (hd_getenv("HADOOP_PROXY_USER"))
+        return hd_copy(hd_getenv("HADOOP_PROXY_USER"));
+    if (!hd_kerberos_is_required()) {
+        char *user = hd_hadoop_user();
+        if (!user)
+            hd_refuse(err, "set HADOOP_USER_NAME", "this process's user has no name");
+        return user;
+    }
+    HD_AUTO(mount) hd_mount mount = {0};
+    HD_AUTO(url) hd_url behind = {0};
+    if (!is_hdfs(root) && (hd_mount_find(config, root->authority, homes, &mount, err) < 0 ||
+                           (mount.target && parse(mount.target, &behind, err) < 0)))
+        return NULL;
+    const hd_url *asked = mount.target ? &behind : root;
+    if (!is_hdfs(asked)) {
+        char *principal = hd_kerberos_identity(NULL, err);
+        if (principal)
+            principal[strcspn(principal, "/@")] = '\0';
+        return principal;
+    }
+    HD_AUTO(json) json_t *answer = NULL;
+    if (hd_webhdfs_do(asked, "GET", "/", "op=GETHOMEDIRECTORY", &answer, err) < 0)
+        return NULL;
+    const char *name = hd_path_name(hd_json_text(answer, "Path", ""));
+    if (!*name)
+        hd_fail(err, 0, "give --store", "the NameNode names no home directory");
+    return *name ? hd_copy(name) : NULL;
+}
+
+char *hd_hdfs_home(hd_error *err)
+{
+    const hd_hadoop_config *config = hd_hadoop_config_current(err);
+    HD_AUTO(url) hd_url root = {0};
+    if (!config || parse("hdfs:///", &root, err) < 0)
+        return NULL;
+    HD_AUTO(text)
+    char *set = is_hdfs(&root) ? hd_hadoop_get(config, "dfs.user.home.dir.prefix")
+                               : hd_hadoop_get(config, "fs.viewfs.mounttable.%s.homedir",
+                                               *root.authority ? root.authority : "default");
+    HD_AUTO(text) char *homes = hd_path_absolute(set ?: "/user", "/");
+    HD_AUTO(text) char *name = short_name(config, &root, homes, err);
+    HD_AUTO(text) char *parent = hd_format("%s://%s%s", root.scheme, root.authority, homes);
+    return name ? hd_url_join(parent, name) : NULL;
+}

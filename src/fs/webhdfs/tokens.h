@@ -1,0 +1,14 @@
+#ifndef HD_FS_WEBHDFS_TOKENS_H
+#define HD_FS_WEBHDFS_TOKENS_H
+#include "hadoop/credentials.h"
+
+/* Adds a new delegation token for each HDFS at or, with viewfs, under the URL, unless one is there
+ * already. Its kind and service are those that Hadoop's own client looks for, given that URL.
+ * Adds nothing for another filesystem, or without Kerberos. It takes a ticket or a keytab. */
+int hd_hdfs_add_token(const char *url, const char *renewer, hd_credentials *into, hd_error *err);
+
+/* The URL of the user's home on the default filesystem, which must be HDFS or viewfs. It may not
+ * exist. The caller frees. */
+char *hd_hdfs_home(hd_error *err);
+
+#endif
