@@ -62,6 +62,7 @@ def jars() -> Path:
                 f"-Dmaven.repo.local={CACHE / 'maven'}",
                 f"-Dhadoop.version={VERSION}",
                 *(["--activate-profiles=httpfs"] if HAS_HTTPFS else []),
+                *(["--activate-profiles=shell"] if RELEASE == (3, 4) else []),
                 "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies",
                 *("-DincludeScope=runtime", f"-DoutputDirectory={draft}"),
             ]

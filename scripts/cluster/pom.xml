@@ -42,14 +42,19 @@
       <artifactId>hadoop-yarn-client</artifactId>
       <version>${hadoop.version}</version>
     </dependency>
-    <dependency>
-      <groupId>org.apache.hadoop</groupId>
-      <artifactId>hadoop-yarn-applications-distributedshell</artifactId>
-      <version>${hadoop.version}</version>
-    </dependency>
   </dependencies>
   <profiles>
-    <!-- Maven has this jar for only some of Hadoop's versions. -->
+    <!-- Maven has these jars for only some of Hadoop's versions. -->
+    <profile>
+      <id>shell</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-yarn-applications-distributedshell</artifactId>
+          <version>${hadoop.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
     <profile>
       <id>httpfs</id>
       <dependencies>
