@@ -4,23 +4,32 @@
 """
 
 import argparse
-import contextlib
 import filecmp
 import functools
-import os
 import random
 import shlex
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import HOWDAH, ROOT, medians, print_machine, print_table, seconds, tools, verdict
+from measure import (
+    HOWDAH,
+    ROOT,
+    cluster,
+    medians,
+    print_machine,
+    print_table,
+    seconds,
+    tools,
+    verdict,
+)
 
 MIB = 1 << 20
+FULL_COMPILER = {"HOWDAH_DEV_JAVA_OPTIONS": "-Xmx1g"}  # as on a real cluster
 SMALL_FILES, SMALL_SIZE = 2000, 4096
 MEMORY_LIMIT_MIB = 128
 # Makes the command for ("ls", URL), ("put", URL, PATH) or ("get", URL, PATH).
@@ -39,22 +48,6 @@ def fs_shell(script: str, verb: str, url: str, *path: str) -> list[str]:
 
 def fsspec(python: Path, *args: str) -> list[str]:
     return [str(python), str(ROOT / "bench" / "fs_peer.py"), *args]
-
-
-@contextlib.contextmanager
-def cluster(name: str, folder: Path) -> Iterator[dict[str, str]]:
-    """Java runs with its full compiler here, as on a real cluster."""
-    own = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "HADOOP_"))}
-    env = own | {"HOWDAH_DEV_CLUSTERS": str(folder), "HOWDAH_DEV_JAVA_OPTIONS": "-Xmx1g"}
-    env |= {"no_proxy": "*", "AWS_CONFIG_FILE": os.devnull}
-    env["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
-    dev = [str(ROOT / "dev"), "cluster"]
-    try:
-        subprocess.run([*dev, "up", name], env=env, check=True)
-        exports = subprocess.check_output([*dev, "env", name], env=env, text=True)
-        yield env | dict(shlex.split(line)[1].split("=", 1) for line in exports.splitlines())
-    finally:
-        subprocess.run([*dev, "down"], env=env, check=True)
 
 
 def make_inputs(folder: Path) -> None:
@@ -165,7 +158,7 @@ def main() -> None:
         folder = Path(temporary)
         make_inputs(folder)
         for name in [args.only] if args.only else ["hdfs", "s3"]:
-            with cluster(name, folder / "clusters") as env:
+            with cluster(name, folder / "clusters", FULL_COMPILER) as env:
                 print(f"{name.upper()}\n")
                 contenders: dict[str, tuple[Tool, str]]
                 if name == "hdfs":

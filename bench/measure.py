@@ -1,11 +1,13 @@
-"""What the benchmarks share: the program, the peers' environments, timing and tables."""
+"""What the benchmarks share: the program, the peers' environments, servers, timing and tables."""
 
+import contextlib
 import os
 import platform
+import shlex
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -15,6 +17,22 @@ HOWDAH = str(ROOT / "build" / "howdah")
 def tools(name: str) -> Path:
     """The prefix of the environment that scripts/envs/NAME.* describes, installed if need be."""
     return Path(subprocess.check_output([ROOT / "dev", "tools", name], text=True).strip())
+
+
+@contextlib.contextmanager
+def cluster(name: str, folder: Path, options: Mapping[str, str]) -> Iterator[dict[str, str]]:
+    """All the variables for a client of a new `./dev cluster`, which is started with `options`."""
+    own = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "HADOOP_"))}
+    env = own | {"HOWDAH_DEV_CLUSTERS": str(folder), **options}
+    env |= {"no_proxy": "*", "AWS_CONFIG_FILE": os.devnull}
+    env["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
+    dev = [str(ROOT / "dev"), "cluster"]
+    try:
+        subprocess.run([*dev, "up", name], env=env, check=True)
+        exports = subprocess.check_output([*dev, "env", name], env=env, text=True)
+        yield env | dict(shlex.split(line)[1].split("=", 1) for line in exports.splitlines())
+    finally:
+        subprocess.run([*dev, "down"], env=env, check=True)
 
 
 def seconds(work: Callable[[], object]) -> float:

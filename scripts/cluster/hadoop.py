@@ -64,6 +64,8 @@ def jars() -> Path:
                 *(["--activate-profiles=httpfs"] if HAS_HTTPFS else []),
                 *(["--activate-profiles=shell"] if RELEASE == (3, 4) else []),
                 "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies",
+                # Hadoop 2's WebHDFS needs the older ASM, whose classes have the same names.
+                *(["-DexcludeGroupIds=org.ow2.asm"] if RELEASE < (3, 0) else []),
                 *("-DincludeScope=runtime", f"-DoutputDirectory={draft}"),
             ]
             result = subprocess.run(maven, capture_output=True, text=True)
@@ -109,7 +111,8 @@ def node_variables(cluster: Cluster) -> dict[str, str]:
     home = cluster.folder / "hadoop-home"
     (home / "share/hadoop/common").mkdir(parents=True)
     (home / "share/hadoop/common/lib").symlink_to(jars())
-    return {"HADOOP_HOME": str(home), "JAVA_HOME": str(java().resolve().parents[1])}
+    homes = {"HADOOP_HOME": home, "HADOOP_COMMON_HOME": home}
+    return {k: str(v) for k, v in (homes | {"JAVA_HOME": java().resolve().parents[1]}).items()}
 
 
 def install(cluster: Cluster, files: Files) -> Path:

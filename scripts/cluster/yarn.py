@@ -55,7 +55,8 @@ def queues() -> dict[str, object]:
 def yarn_settings(cluster: Cluster) -> dict[str, object]:
     findings = cluster.folder / "sanitizer"
     findings.mkdir()
-    passed_on = "JAVA_HOME HADOOP_HOME HADOOP_CONF_DIR PATH LANG TZ KRB5_CONFIG HOWDAH_CA_BUNDLE"
+    passed_on = "JAVA_HOME HADOOP_HOME HADOOP_COMMON_HOME HADOOP_CONF_DIR PATH LANG TZ"
+    passed_on += " KRB5_CONFIG HOWDAH_CA_BUNDLE"
     return (QUICK_PACE if hadoop.PACE == "quick" else {}) | {
         "yarn.scheduler.minimum-allocation-mb": 128,
         "yarn.scheduler.maximum-allocation-mb": 8192,
@@ -125,7 +126,7 @@ def start_daemon(
     }
     settings = {key: hadoop.OVERRIDES.get(key, value) for key, value in {**web, **own}.items()}
     # With a hosts file of its own, Java asks no name server what the nodes are called.
-    java = [cluster.folder / "hadoop", f"-Djdk.net.hosts.file={cluster.folder / 'hosts'}"]
+    java = [str(cluster.folder / "hadoop"), f"-Djdk.net.hosts.file={cluster.folder / 'hosts'}"]
     arguments = [f"-D{key}={value}" for key, value in settings.items()]
     cluster.start(name, [*java, main, *arguments], env, port)
 
