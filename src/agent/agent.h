@@ -7,4 +7,8 @@
  * given its coordinator up, and no descendant is left. */
 int hd_agents_run(const hd_agent_setup *setup);
 
+/* The main function of a slot on a cluster's node, set up as by hd_process_become_role. It forks
+ * the agent. */
+int hd_agents_keep(const hd_agent_setup *setup);
+
 #endif

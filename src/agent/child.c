@@ -6,6 +6,7 @@
 
 #include "agent/node.h"
 #include "base/clock.h"
+#include "record/append.h"
 
 /* After its exit, for what it left to pass its last output on, as `exec > >(tee log)` does. */
 enum { LAST_OUTPUT_MS = 200, LAST_LINES_MS = 50 };
@@ -17,9 +18,23 @@ json_t *hd_child_message(const hd_child *child, const char *event)
     return message;
 }
 
+char *hd_agent_log_path(const hd_agent *agent, int attempt, const char *name)
+{
+    const hd_agent_setup *setup = agent->node->setup;
+    /* YARN collects only what is directly in the directory. */
+    if (setup->remote)
+        return hd_format("%s/attempt-%d.%s", setup->remote->log_dir, attempt, name);
+    HD_AUTO(text) char *in_record = hd_log_name(attempt, name);
+    return hd_format("%s/%s", setup->run->dir, in_record);
+}
+
 static bool on_growth(void *context, const char *name, int64_t size, bool ended)
 {
     const hd_child *child = context;
+    if (child->agent->feed) {
+        hd_feed_grew(child, name, size, ended);
+        return true;
+    }
     json_t *message = hd_child_message(child, "output");
     json_object_set_new(message, "stderr", json_boolean(hd_ends_with(name, ".stderr")));
     hd_json_set_int(message, "size", size);
@@ -81,7 +96,8 @@ static int spawn(hd_child *child, const json_t *order, hd_error *err)
     HD_AUTO(fd) int stderr_fd = -1;
     for (int i = 0; i < 2; i++) {
         HD_AUTO(text) char *name = hd_format("%s.%s", child->name.text, i ? "stderr" : "stdout");
-        child->output[i] = hd_output_new(&owner, agent->attempt, name, i ? &stderr_fd : &stdout_fd);
+        HD_AUTO(text) char *path = hd_agent_log_path(agent, agent->attempt, name);
+        child->output[i] = hd_output_new(&owner, path, name, i ? &stderr_fd : &stdout_fd);
         if (!child->output[i])
             return explain_failed_exec(program->path, errno, err);
     }

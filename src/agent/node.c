@@ -8,8 +8,11 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "channel/address.h"
 
 enum { SAMPLE_MS = 1000, SAMPLE_WITH_LIMIT_MS = 250 };
+/* YARN kills a container 250 ms after its SIGTERM. */
+enum { EVICTION_GRACE_MS = 150 };
 
 static void dispatch_exit(hd_node *node, pid_t pid, int status, const struct rusage *usage)
 {
@@ -35,6 +38,15 @@ void hd_node_reap(hd_node *node)
         dispatch_exit(node, pid, status, &usage);
 }
 
+/* Only the engine knows why it takes the slot away, so the agent leaves the telling to it. */
+static void leave_silently(hd_agent *agent)
+{
+    EACH_CHILD (agent, child)
+        hd_child_poll(child, true);
+    hd_agent_disconnect(agent);
+    hd_agent_leave(agent, EVICTION_GRACE_MS);
+}
+
 static void on_signal(int fd, short what, void *context)
 {
     (void)what;
@@ -45,6 +57,11 @@ static void on_signal(int fd, short what, void *context)
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *signals; i++) {
         if (signals[i].ssi_signo == SIGCHLD)
             continue;
+        if (node->setup->remote) {
+            EACH_AGENT (node, agent)
+                leave_silently(agent);
+            break;
+        }
         HD_AUTO(text)
         char *message =
             hd_format("was lost: its agent got %s", hd_show_signal((int)signals[i].ssi_signo).text);
@@ -75,6 +92,7 @@ HD_CALLBACK(on_tick)
     EACH_AGENT (clock->node, agent) {
         EACH_CHILD (agent, child)
             hd_child_poll(child, clock->elapsed_ms == SAMPLE_MS);
+        hd_feed_resume(agent->feed, false);
         if (clock->elapsed_ms == 0)
             hd_agent_beat(agent);
     }
@@ -96,6 +114,7 @@ static void serve(hd_node *node, int signal_fd)
                             .told = hd_must(json_array()),
                             .attempt = -1,
                             .port = HD_NO_PORT};
+        agent->feed = node->setup->remote ? hd_feed_new(agent) : NULL;
         if (agent->role->memory_mib != HD_UNSET)
             clock.period_ms = SAMPLE_WITH_LIMIT_MS;
     }
@@ -105,29 +124,34 @@ static void serve(hd_node *node, int signal_fd)
     hd_loop_after(clock.timer, clock.period_ms);
     while (node->agents_left && event_base_loop(node->loop, EVLOOP_ONCE) == 0)
         continue;
-    EACH_AGENT (node, agent)
+    EACH_AGENT (node, agent) {
         json_decref(agent->told);
+        hd_feed_free(agent->feed);
+    }
+    hd_loop_drop(&node->keepers_answer);
     free(node->agents);
     event_free(node->tend);
     event_free(signals);
     event_free(clock.timer);
 }
 
-int hd_agents_run(const hd_agent_setup *setup)
+int hd_node_run(const hd_agent_setup *setup, int keeper)
 {
     hd_process_raise_file_limit();
     struct utsname names;
     uname(&names);
     hd_error err;
-    hd_node node = {.setup = setup, .job = setup->job, .host = names.nodename};
-    node.budget = hd_log_budget_for(setup->run);
+    hd_node node = {.setup = setup, .job = setup->job, .keeper = keeper};
+    node.host = setup->remote ? setup->remote->host : names.nodename;
+    node.budget = hd_log_budget_for(setup->remote ? NULL : setup->run);
     HD_AUTO(fd) int signal_fd = hd_process_signal_fd();
     if (signal_fd < 0 || !(node.loop = hd_loop_new(&err)))
         return HD_EXIT_FAILURE;
     /* Any later problem has a loop and a link by which to reach the user. */
     HD_AUTO(text) char *reports = hd_format("%s/reports", setup->run->dir);
     if (hd_dir_make(reports, 0700, &err) < 0 ||
-        hd_net_interface_address(setup->job->interface, &node.address, &err) < 0 ||
+        hd_net_address_toward(hd_channel_endpoint(setup->address), setup->job->interface,
+                              &node.address, &err) < 0 ||
         !(node.framework = hd_framework_find(setup->job->framework, &err)) ||
         !(node.raises = hd_raises_new(&node, &err)))
         node.problem = &err;
@@ -138,4 +162,9 @@ int hd_agents_run(const hd_agent_setup *setup)
     hd_raises_free(node.raises);
     event_base_free(node.loop);
     return 0;
+}
+
+int hd_agents_run(const hd_agent_setup *setup)
+{
+    return hd_node_run(setup, -1);
 }

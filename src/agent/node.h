@@ -58,12 +58,13 @@ struct hd_agent {
 
     int attempt;
     hd_order order;
+    struct hd_feed *feed; /* NULL unless the slot is remote */
     hd_workspace *workspace;
     hd_chore *chore;
     hd_port port;
-    hd_child *children; /* role->procs of them, from the start until drained; else NULL */
-    bool drained;
-    int64_t leave_by_ms; /* nonzero once it is on its way out: when SIGKILL follows */
+    hd_child *children;    /* role->procs of them, from the start until drained; else NULL */
+    bool started, drained; /* in this attempt */
+    int64_t leave_by_ms;   /* nonzero once it is on its way out: when SIGKILL follows */
     bool gone;
 };
 
@@ -74,10 +75,12 @@ struct hd_node {
     struct event_base *loop;
     hd_address address;
     char *interface; /* that holds the address; looked up when a framework first needs it */
-    char *host;
+    const char *host;
     const hd_error *problem; /* why no slot can be prepared here, or NULL */
     hd_agent *agents;
     size_t agents_left;
+    int keeper; /* a socket, if the slot is remote; else -1 */
+    struct event *keepers_answer;
     hd_log_budget budget;
     struct hd_raises *raises;
     struct event *tend;
@@ -99,7 +102,26 @@ struct hd_node {
          (child) && (child) < (agent)->children + (agent)->role->procs; (child)++)
 
 /* node.c */
+int hd_node_run(const hd_agent_setup *setup, int keeper);
 void hd_node_reap(hd_node *node);
+
+/* keeper.c: what a remote agent may ask of its keeper, in a packet of one byte. */
+enum {
+    HD_KEEPER_SEEK = 's',  /* copy the store's lease into the spool */
+    HD_KEEPER_FLUSH = 'f', /* send the spool to the store; answered by any problem, and a NUL */
+};
+
+/* feed.c: carries a remote slot's logs to the coordinator. All but new accept NULL. */
+struct hd_feed *hd_feed_new(hd_agent *agent);
+void hd_feed_free(struct hd_feed *feed);
+/* A log of the current attempt has this size now. */
+void hd_feed_grew(const hd_child *child, const char *name, int64_t size, bool ended);
+/* The coordinator's answer to a piece. */
+void hd_feed_confirm(struct hd_feed *feed, const json_t *message);
+/* Tries again what was put off; on a new link, also asks what has arrived. */
+void hd_feed_resume(struct hd_feed *feed, bool reconnected);
+/* Calls back once: when all has arrived, or after the time. */
+void hd_feed_await(hd_agent *agent, int64_t patience_ms, void (*then)(hd_agent *agent));
 
 /* uplink.c: an agent's link to the coordinator. Senders take the message over. */
 void hd_agent_connect(hd_agent *agent);
@@ -126,6 +148,8 @@ void hd_child_exited(hd_child *child, int wait_status, const struct rusage *usag
 /* Sends what it has reported and used since the last time. */
 void hd_child_poll(hd_child *child, bool with_usage);
 void hd_child_clear(hd_child *child);
+/* Where a log of the slot is written. The caller frees. */
+char *hd_agent_log_path(const hd_agent *agent, int attempt, const char *name);
 /* A message about this child. */
 json_t *hd_child_message(const hd_child *child, const char *event);
 

@@ -42,6 +42,7 @@ static void prepare(hd_agent *agent)
 static void start(hd_agent *agent, const json_t *order)
 {
     hd_drop_fd(&agent->port.socket);
+    agent->started = true;
     agent->node->strays_terminated = false;
     agent->children = hd_alloc(agent->role->procs, sizeof(hd_child));
     json_t *pids = hd_must(json_array());
@@ -77,7 +78,7 @@ void hd_agent_obey(hd_agent *agent, const json_t *message)
     if (attempt > agent->attempt && !agent->children) {
         agent->attempt = attempt;
         agent->order = HD_ORDER_NONE;
-        agent->drained = false;
+        agent->started = agent->drained = false;
         json_array_clear(agent->told);
     }
     /* After a reconnection the last order comes again. */
@@ -108,6 +109,11 @@ bool hd_agent_is_stopping(const hd_agent *agent)
     return agent->leave_by_ms ? !agent->gone : told && !agent->drained;
 }
 
+static void tell_drained(hd_agent *agent)
+{
+    hd_agent_tell(agent, hd_message_new("drained"));
+}
+
 void hd_agent_drained(hd_agent *agent)
 {
     EACH_CHILD (agent, child)
@@ -115,8 +121,10 @@ void hd_agent_drained(hd_agent *agent)
     free(agent->children);
     agent->children = NULL;
     hd_port_release(&agent->port);
+    /* Readers take an attempt's end for that of its logs. The wait is less than a slot is given to
+     * be killed. */
     if (!agent->drained)
-        hd_agent_tell(agent, hd_message_new("drained"));
+        hd_feed_await(agent, HD_KILL_MS * 4 / 5, tell_drained);
     agent->drained = true;
     if (!agent->leave_by_ms)
         return;

@@ -8,7 +8,6 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "record/append.h"
-#include "record/mirror.h"
 
 enum { CHUNK = 256 << 10, BUSY_CHUNK = 32 << 10, TAIL = 4096, LONGEST_SHOWN_LINE = 500 };
 /* A process that prints line by line is read in batches, or we would wake for every line. */
@@ -26,32 +25,6 @@ struct hd_output {
     size_t tail_len;
 };
 
-hd_log_budget hd_log_budget_for(const hd_run *run)
-{
-    hd_log_budget budget = {run};
-    if (!hd_run_is_spooled(run))
-        return budget;
-    hd_error ignored; /* the client has checked it */
-    hd_mirror_read_limit(&budget.limit, &ignored);
-    budget.written = budget.sent = hd_mirror_sent_bytes(run);
-    return budget;
-}
-
-static bool afford(hd_log_budget *budget, size_t len)
-{
-    if (budget->limit && budget->written + (int64_t)len - budget->sent > budget->limit) {
-        int64_t now_ms = hd_clock_steady_ms();
-        if (now_ms - budget->checked_ms >= 100) {
-            budget->checked_ms = now_ms;
-            budget->sent = hd_mirror_sent_bytes(budget->run);
-        }
-        if (budget->written + (int64_t)len - budget->sent > budget->limit)
-            return false;
-    }
-    budget->written += (int64_t)len;
-    return true;
-}
-
 static void keep_tail(hd_output *output, const char *bytes, size_t len)
 {
     output->tail = output->tail ?: hd_resize(NULL, TAIL, 1);
@@ -66,7 +39,7 @@ static void store(hd_output *output, const char *bytes, size_t len)
     keep_tail(output, bytes, len);
     output->written_ms = hd_clock_steady_ms();
     const char *problem = NULL;
-    if (!afford(output->owner.budget, len)) {
+    if (!hd_log_budget_afford(output->owner.budget, len)) {
         output->log.dropped += (int64_t)len;
         problem = "the store is more than HOWDAH_SPOOL_LIMIT behind";
     } else if (hd_appender_log(&output->log, bytes, len) < 0) {
@@ -132,18 +105,18 @@ HD_CALLBACK(on_readable)
     output->read_ms = now_ms;
 }
 
-hd_output *hd_output_new(const hd_output_owner *owner, int attempt, const char *name, int *write_fd)
+hd_output *hd_output_new(const hd_output_owner *owner, const char *path, const char *name,
+                         int *write_fd)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return NULL;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     *write_fd = ends[1];
-    HD_AUTO(text) char *log = hd_log_name(attempt, name);
     hd_output *output = HD_NEW(hd_output);
     *output = (hd_output){*owner, hd_copy(name), ends[0],
                           hd_loop_watch(owner->loop, ends[0], on_readable, output),
-                          .log = hd_appender_at(owner->budget->run, log)};
+                          .log = {hd_copy(path), .fd = -1}};
     return output;
 }
 
@@ -177,6 +150,7 @@ void hd_output_free(hd_output *output)
         return;
     if (hd_output_drain(output))
         end(output);
+    hd_output_announce(output);
     hd_appender_close(&output->log);
     free(output->name);
     free(output->tail);

@@ -1,20 +1,11 @@
 #ifndef HD_AGENT_OUTPUT_H
 #define HD_AGENT_OUTPUT_H
 #include "base/loop.h"
-#include "record/run.h"
+#include "record/budget.h"
 
 /* Carries one stream of one process from its pipe into its log, byte for byte. It never waits
  * for a reader or a store, so nothing that happens to them can stall training. */
 typedef struct hd_output hd_output;
-
-/* How far a node's logs may run ahead of a remote store before they are dropped. */
-typedef struct {
-    const hd_run *run;
-    int64_t limit; /* 0 for a local store */
-    int64_t written, sent, checked_ms;
-} hd_log_budget;
-
-hd_log_budget hd_log_budget_for(const hd_run *run);
 
 typedef struct {
     struct event_base *loop;
@@ -26,8 +17,9 @@ typedef struct {
     void (*dropping)(void *context, const char *name, const char *reason);
 } hd_output_owner;
 
-/* Sets *write_fd, which the caller gives to the process and closes. NULL with errno. */
-hd_output *hd_output_new(const hd_output_owner *owner, int attempt, const char *name,
+/* The log is written at the path. Sets *write_fd, which the caller gives to the process and closes.
+ * NULL with errno. */
+hd_output *hd_output_new(const hd_output_owner *owner, const char *path, const char *name,
                          int *write_fd);
 
 /* Stores what the pipe still holds, and frees. Accepts NULL. */

@@ -1,15 +1,19 @@
-/* --output: files of the working directory that go into the record when the run ends. */
+/* --output: files of the working directory that go into the record when the run ends. A remote slot
+ * also hands over all else that it has. */
 #include <errno.h>
+#include <sys/socket.h>
 
 #include "agent/node.h"
 #include "base/file.h"
 #include "fs/fs.h"
 
+enum { LAST_LOGS_MS = 600000 };
+
 static int copy_file(const char *from, const char *to, const hd_fs_entry *entry, hd_error *err)
 {
     if (entry->is_special)
         return 0;
-    return entry->is_dir ? hd_dir_make(to, 0700, err)
+    return entry->is_dir ? hd_fs_mkdir(to, 0700, err)
                          : hd_fs_upload(from, to, entry->mode & 0100 ? 0700 : 0600, err);
 }
 
@@ -41,7 +45,8 @@ static int copy_output(const char *from, const char *to, hd_error *err)
 static json_t *copy_outputs(void *context, hd_error *err)
 {
     const hd_agent *agent = context;
-    const hd_job *job = agent->node->job;
+    const hd_agent_setup *setup = agent->node->setup;
+    const hd_job *job = setup->job;
     bool first = agent->workspace->is_shared || agent->grant->slot == 0;
     hd_name task = hd_job_task_name(job, agent->grant->slot);
     json_t *problems = hd_must(json_array());
@@ -49,13 +54,32 @@ static json_t *copy_outputs(void *context, hd_error *err)
         const char *output = job->outputs.items[i];
         HD_AUTO(text) char *from = hd_path_absolute(output, agent->workspace->dir);
         HD_AUTO(text) char *kept_as = hd_job_output_name(output);
-        HD_AUTO(text) char *name = hd_format("outputs/%s/%s", first ? "" : task.text, kept_as);
-        HD_AUTO(text) char *to = hd_path_absolute(name, agent->node->setup->run->dir);
+        HD_AUTO(text) char *name = hd_format("/outputs/%s/%s", first ? "" : task.text, kept_as);
+        HD_AUTO(text) char *tidy = hd_path_absolute(name, NULL);
+        HD_AUTO(text)
+        char *to = hd_format("%s%s", setup->remote ? setup->run->url : setup->run->dir, tidy);
         /* Often only the first task writes a model. */
         if (copy_output(from, to, err) < 0 && (first || err->cause != ENOENT))
             json_array_append_new(problems, hd_json_string(err->text));
     }
     return json_pack("{so}", "problems", problems);
+}
+
+static void tell_saved(hd_agent *agent)
+{
+    hd_agent_tell(agent, hd_message_new("saved"));
+}
+
+HD_CALLBACK(on_flushed)
+{
+    hd_agent *agent = context;
+    char problem[sizeof(hd_error)] = "";
+    recv(agent->node->keeper, problem, sizeof problem - 1, MSG_DONTWAIT);
+    hd_loop_drop(&agent->node->keepers_answer);
+    if (*problem)
+        hd_agent_warn(agent, "the last reports and event files of %s were not saved: %s",
+                      hd_job_task_name(agent->node->job, agent->grant->slot).text, problem);
+    hd_feed_await(agent, LAST_LOGS_MS, tell_saved);
 }
 
 static void on_copied(void *context, const json_t *result, const hd_error *problem)
@@ -67,13 +91,18 @@ static void on_copied(void *context, const json_t *result, const hd_error *probl
                       json_string_value(json_array_get(problems, i)));
     if (problem)
         hd_agent_warn(agent, "the outputs were not saved: %s", problem->text);
-    hd_agent_tell(agent, hd_message_new("saved"));
+    hd_node *node = agent->node;
+    if (node->keeper >= 0 && send(node->keeper, &(char){HD_KEEPER_FLUSH}, 1, 0) == 1)
+        node->keepers_answer = hd_loop_watch(node->loop, node->keeper, on_flushed, agent);
+    else
+        tell_saved(agent);
 }
 
 void hd_agent_save(hd_agent *agent)
 {
     hd_node *node = agent->node;
-    if (!agent->workspace || (agent->workspace->is_shared && node->saved_shared_outputs)) {
+    if (!agent->workspace || !node->job->outputs.count ||
+        (agent->workspace->is_shared && node->saved_shared_outputs)) {
         on_copied(agent, NULL, NULL);
         return;
     }

@@ -1,9 +1,11 @@
 /* An agent's link to its coordinator, and to that one's successors. */
 #include <errno.h>
 #include <stdarg.h>
+#include <sys/socket.h>
 
 #include "agent/node.h"
 #include "base/clock.h"
+#include "base/file.h"
 #include "channel/address.h"
 #include "record/lease.h"
 
@@ -28,13 +30,10 @@ bool hd_agent_mention(hd_agent *agent, json_t *message)
 
 void hd_agent_warn(hd_agent *agent, const char *fmt, ...)
 {
-    char text[2048];
     va_list args;
     va_start(args, fmt);
-    vsnprintf(text, sizeof text, fmt, args);
+    HD_AUTO(json) json_t *message = hd_message_notice(fmt, args);
     va_end(args);
-    HD_AUTO(json) json_t *message = hd_message_new("notice");
-    hd_json_set_text(message, "message", text);
     hd_link_send(agent->link, message);
 }
 
@@ -65,6 +64,18 @@ static void try_later(hd_agent *agent, bool busy)
     hd_loop_after(agent->reconnect, busy ? BUSY_RETRY_MS : RETRY_MS);
 }
 
+static void keep_shared_file(hd_agent *agent, const json_t *message)
+{
+    size_t len;
+    const char *bytes = hd_message_payload(message, &len);
+    HD_AUTO(text)
+    char *path = hd_format("%s/%s", agent->node->setup->remote->scratch,
+                           hd_path_name(hd_json_text(message, "name", "")));
+    hd_error err;
+    if (hd_file_replace(path, bytes, len, 0600, &err) < 0)
+        hd_agent_warn(agent, "%s: %s", agent->node->host, err.text);
+}
+
 static void on_message(void *context, hd_link *link, json_t *message)
 {
     (void)link;
@@ -80,6 +91,10 @@ static void on_message(void *context, hd_link *link, json_t *message)
     agent->alone_since_ms = 0;
     if (hd_message_is(message, "order")) {
         hd_agent_obey(agent, message);
+    } else if (hd_message_is(message, "logged")) {
+        hd_feed_confirm(agent->feed, message);
+    } else if (hd_message_is(message, "share") && agent->node->setup->remote) {
+        keep_shared_file(agent, message);
     } else if (hd_message_is(message, "release")) {
         hd_agent_disconnect(agent);
         hd_agent_leave(agent, 0);
@@ -93,19 +108,30 @@ static void introduce(hd_agent *agent)
         hd_must(json_pack("{ss si si so ss}", "event", "joined", "slot", agent->grant->slot,
                           "grant", agent->grant->grant, "host", hd_json_string(agent->node->host),
                           "address", agent->node->address.text));
+    const hd_remote *remote = agent->node->setup->remote;
+    if (remote) {
+        hd_json_set_text(hello, "place", remote->place);
+        hd_json_set_int(hello, "attempt", agent->attempt);
+        json_object_set_new(hello, "started", json_boolean(agent->started));
+    }
     hd_link_send(agent->link, hello);
     for (size_t i = 0; i < json_array_size(agent->told); i++)
         hd_link_send(agent->link, json_array_get(agent->told, i));
     EACH_CHILD (agent, child)
         hd_reports_rewind(child->reports);
+    hd_feed_resume(agent->feed, true);
 }
 
 /* True if the lease names a coordinator of at least this epoch. */
 static bool read_lease(const hd_agent *agent, int64_t epoch, hd_lease *lease)
 {
+    /* What the keeper finds is here by the next time. */
+    if (agent->node->keeper >= 0)
+        send(agent->node->keeper, &(char){HD_KEEPER_SEEK}, 1, MSG_DONTWAIT);
     hd_error ignored;
     return agent->node->setup->patience_ms &&
-           hd_lease_load(agent->node->setup->run, lease, &ignored) == 0 && lease->epoch >= epoch;
+           hd_lease_load(agent->node->setup->run, lease, &ignored) == 0 &&
+           lease->epoch >= HD_MAX(epoch, 1);
 }
 
 void hd_agent_connect(hd_agent *agent)
@@ -118,12 +144,12 @@ void hd_agent_connect(hd_agent *agent)
         agent->epoch = lease.epoch;
     }
     hd_error err;
-    int fd = hd_channel_connect(address, &err);
-    if (fd < 0) {
+    agent->link = hd_channel_connect(agent->node->loop, address, agent->node->setup->run->secret,
+                                     on_message, agent, &err);
+    if (!agent->link) {
         try_later(agent, err.cause == EAGAIN);
         return;
     }
-    agent->link = hd_link_new(agent->node->loop, fd, on_message, agent);
     agent->silent_beats = 0;
     introduce(agent);
 }

@@ -41,8 +41,8 @@ static int hold_all(const opening *self, hd_error *err)
     const hd_job *job = self->setup->job;
     HD_AUTO(cache) hd_cache *cache = hd_cache_open_for_holds(err);
     HD_AUTO(text) char *workdir = workdir_name(self);
-    if (!cache ||
-        (hd_job_has_own_workdir(job) && hold(self->workspace, cache, "work", workdir, err) < 0))
+    if (!cache || (hd_job_has_own_workdir(job) && !self->setup->remote &&
+                   hold(self->workspace, cache, "work", workdir, err) < 0))
         return -1;
     HD_AUTO(strings) hd_strings shared = {0};
     if (job->pyenv)
@@ -67,7 +67,9 @@ static json_t *localize(void *context, hd_error *err)
         return NULL;
     HD_AUTO(text) char *name = workdir_name(self);
     HD_AUTO(text)
-    char *dir = hd_job_has_own_workdir(job) ? hd_cache_path(cache, "work", name, "") : NULL;
+    char *dir = !hd_job_has_own_workdir(job) ? NULL
+                : self->setup->remote        ? hd_copy(job->workdir)
+                                             : hd_cache_path(cache, "work", name, "");
     if (dir && hd_workdir_fill(cache, job, dir, err) < 0)
         return NULL;
     json_t *pyenv =
@@ -75,7 +77,7 @@ static json_t *localize(void *context, hd_error *err)
     if (job->pyenv && !pyenv)
         return NULL;
     return json_pack("{s:o, s:o*, s:o*}", "dir", hd_json_string(dir), "pyenv", pyenv, "placed",
-                     dir ? hd_workdir_survey(dir) : NULL);
+                     dir && !self->setup->remote ? hd_workdir_survey(dir) : NULL);
 }
 
 static void on_localized(void *context, const json_t *result, const hd_error *problem)
@@ -108,7 +110,8 @@ void hd_workspace_open(const hd_agent_setup *setup, int slot, hd_chore **chore,
                        hd_workspace_ready *ready, void *context)
 {
     hd_workspace *workspace = HD_NEW(hd_workspace);
-    *workspace = (hd_workspace){hd_copy(setup->job->workdir), true, hd_copy(setup->job->python)};
+    *workspace =
+        (hd_workspace){hd_copy(setup->job->workdir), !setup->remote, hd_copy(setup->job->python)};
     if (!setup->job->pyenv && !hd_job_has_own_workdir(setup->job)) {
         ready(context, workspace, NULL);
         return;
@@ -148,7 +151,7 @@ void hd_workspace_free(hd_workspace *workspace)
 {
     if (!workspace)
         return;
-    if (!workspace->is_shared)
+    if (workspace->placed)
         hd_workdir_prune(workspace->dir, workspace->placed);
     for (size_t i = 0; i < workspace->hold_count; i++)
         close(workspace->holds[i]);

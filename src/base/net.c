@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <netdb.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/un.h>
@@ -183,4 +184,53 @@ int hd_net_bind_name(int type, const char *name)
 int hd_net_connect_name(const char *name)
 {
     return open_name(SOCK_STREAM, name, true);
+}
+
+static int connect_to(const char *endpoint, int type, int flags, hd_error *err)
+{
+    const char *colon = strrchr(endpoint, ':') ?: endpoint + strlen(endpoint);
+    int brackets = *endpoint == '[' && colon - endpoint > 1;
+    HD_AUTO(text)
+    char *host = hd_copy_part(endpoint + brackets, colon - brackets - endpoint - brackets);
+    struct addrinfo *found;
+    int problem = getaddrinfo(host, *colon ? colon + 1 : NULL,
+                              &(struct addrinfo){flags, .ai_socktype = type}, &found);
+    if (problem)
+        return hd_fail(err, 0, NULL, "looking up %s: %s", endpoint, gai_strerror(problem));
+    int fd = -1;
+    /* Hadoop's daemons listen on IPv4 where their name has both kinds. */
+    for (int pass = 0; pass < 2; pass++) {
+        for (const struct addrinfo *at = found; at && fd < 0; at = at->ai_next) {
+            if ((at->ai_family == AF_INET) == pass)
+                continue;
+            fd = socket(at->ai_family, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+            if (fd < 0 || (connect(fd, at->ai_addr, at->ai_addrlen) < 0 && errno != EINPROGRESS)) {
+                hd_fail(err, errno, NULL, "connecting to %s", endpoint);
+                hd_drop_fd(&fd);
+            }
+        }
+    }
+    freeaddrinfo(found);
+    return fd;
+}
+
+int hd_net_connect(const char *endpoint, hd_error *err)
+{
+    return connect_to(endpoint, SOCK_STREAM, AI_NUMERICHOST, err);
+}
+
+int hd_net_address_toward(const char *endpoint, const char *interface, hd_address *address,
+                          hd_error *err)
+{
+    if (interface || !endpoint)
+        return hd_net_interface_address(interface, address, err);
+    HD_AUTO(fd) int fd = connect_to(endpoint, SOCK_DGRAM, 0, err);
+    socket_address own;
+    socklen_t len = sizeof own;
+    if (fd < 0)
+        return hd_hint(err, "name the nodes' network interface with --interface");
+    if (getsockname(fd, &own.any, &len) < 0 ||
+        getnameinfo(&own.any, len, address->text, sizeof address->text, NULL, 0, NI_NUMERICHOST))
+        return hd_fail(err, errno, NULL, "finding this machine's address");
+    return 0;
 }

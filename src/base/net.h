@@ -47,4 +47,12 @@ bool hd_port_is_taken(const char *address, int number);
 int hd_net_bind_name(int type, const char *name);
 int hd_net_connect_name(const char *name);
 
+/* Begins to connect to a numeric "host:port", and returns the non-blocking socket. */
+int hd_net_connect(const char *endpoint, hd_error *err);
+
+/* The address of the interface, if one is named; else this machine's on its route to a "host:port",
+ * to which nothing is sent; with neither, loopback. */
+int hd_net_address_toward(const char *endpoint, const char *interface, hd_address *address,
+                          hd_error *err);
+
 #endif

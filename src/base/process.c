@@ -67,6 +67,17 @@ static void close_all_but(int keep)
     }
 }
 
+void hd_process_become_role(const char *role, const char *run_id)
+{
+    sigset_t blocked = role_signals();
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    hd_process_adopt_orphans();
+    /* A closed socket or a file at its size limit is an error to handle, not a death. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    set_title(role, run_id);
+}
+
 pid_t hd_process_fork_role(const char *role, const char *run_id, int keep, hd_error *err)
 {
     sigset_t blocked = role_signals(), before;
@@ -84,15 +95,11 @@ pid_t hd_process_fork_role(const char *role, const char *run_id, int keep, hd_er
     else
         setsid();
     has_session = true;
-    hd_process_adopt_orphans();
-    /* A closed socket or a file at its size limit is an error to handle, not a death. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
     int null = open("/dev/null", O_RDWR);
     for (int fd = 0; fd <= STDERR_FILENO && null >= 0; fd++)
         dup2(null, fd);
     close_all_but(keep);
-    set_title(role, run_id);
+    hd_process_become_role(role, run_id);
     return 0;
 }
 

@@ -17,6 +17,9 @@ void hd_process_keep_arguments(int argc, char **argv);
  * its standard streams and no other descriptor than `keep` (or -1); and has the signals of
  * hd_process_signal_fd blocked. It must leave by hd_process_exit. */
 pid_t hd_process_fork_role(const char *role, const char *run_id, int keep, hd_error *err);
+/* The same for a role that an engine has started, which keeps its group and its descriptors. */
+void hd_process_become_role(const char *role, const char *run_id);
+
 void hd_process_exit(int status) __attribute__((noreturn));
 
 /* Orphaned descendants become our children rather than init's, and SIGCHLD is blocked. */
@@ -58,7 +61,7 @@ typedef bool hd_spares(void *context, pid_t child);
 
 /* Ends every descendant that is not spared: SIGTERM to our children, and after grace_ms, or as
  * soon as `hurry` says so, SIGKILL to all. Blocks until they are reaped, but gives up after some
- * seconds on one that the kernel cannot kill. `hurry` may be NULL. */
+ * seconds on one that the kernel cannot kill. Both functions may be NULL. */
 void hd_process_sweep(int64_t grace_ms, hd_spares *spares, bool (*hurry)(void), void *context);
 
 /* "SIGKILL", or "signal 40". */

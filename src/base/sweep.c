@@ -60,7 +60,7 @@ static size_t sweep_once(int signal, hd_spares *spares, void *context)
     size_t count = 0;
     for (size_t i = 0; i < found.count; i++) {
         struct hd_relative relative = found.items[i];
-        if (spares(context, relative.top))
+        if (spares && spares(context, relative.top))
             continue;
         count++;
         bool child = relative.pid == relative.top;

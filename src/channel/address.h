@@ -1,18 +1,38 @@
-#ifndef HD_CHANNEL_ADDRESS_H
-#define HD_CHANNEL_ADDRESS_H
+#ifndef HD_ADDRESS_H
+#define HD_ADDRESS_H
+
 #include "base/error.h"
+#include "base/net.h"
+#include "channel/link.h"
 
-/* Where a coordinator can be reached. The one form is "unix:NAME", a socket with no file, so
- * nothing is left to clean up. Both ends ask the kernel who the other is, and speak only to
- * their own user. All descriptors are non-blocking. */
+/* Where a coordinator can be reached. On one machine that is "unix:NAME", a socket with no file,
+ * whose ends ask the kernel who the other is and speak only to their own user. On a cluster it is
+ * "tls:ADDRESS:PORT", whose ends must know the run's secret, which links borrow. */
 
-/* Listens under a new random name. The caller frees *address. */
-int hd_channel_listen(char **address, hd_error *err);
+typedef struct {
+    int socket;
+    hd_port port;
+    const char *secret; /* NULL for a Unix socket */
+} hd_listener;
 
-/* The next connection from our own user, or -1 when none is waiting. */
-int hd_channel_accept(int listener);
+#define HD_NO_LISTENER ((hd_listener){-1, HD_NO_PORT})
 
-/* Cause is EAGAIN if the coordinator is there but busy. */
-int hd_channel_connect(const char *address, hd_error *err);
+/* Both set *address, which the caller frees. */
+int hd_channel_listen(hd_listener *listener, char **address, hd_error *err);
+int hd_channel_listen_at(hd_listener *listener, const hd_address *own, hd_port_range ports,
+                         const char *secret, char **address, hd_error *err);
+
+void hd_channel_close(hd_listener *listener);
+
+/* The next connection that may be one of ours, or -1 when none is waiting. */
+int hd_channel_accept(const hd_listener *listener);
+
+/* The cause is EAGAIN if the coordinator is there but busy. Over a network it does not wait, so a
+ * coordinator that is not there shows as a link that closes. */
+hd_link *hd_channel_connect(struct event_base *loop, const char *address, const char *secret,
+                            hd_link_handler *handler, void *context, hd_error *err);
+
+/* "ADDRESS:PORT", borrowed; NULL if the address is not on a network. */
+const char *hd_channel_endpoint(const char *address);
 
 #endif

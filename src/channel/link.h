@@ -2,9 +2,10 @@
 #define HD_CHANNEL_LINK_H
 #include "base/json.h"
 #include "base/loop.h"
+#include <stdarg.h>
 
 /* One connection between two roles. A message is a JSON object on one line, and its "event"
- * member says what it is; docs/architecture.md lists them. Logs never travel here. */
+ * member says what it is; docs/architecture.md lists them. Raw bytes may follow the line. */
 typedef struct hd_link hd_link;
 
 #define HD_LINK_MESSAGE_LIMIT ((size_t)8 << 20)
@@ -20,11 +21,19 @@ typedef void hd_link_handler(void *context, hd_link *link, json_t *message);
 /* Takes the descriptor over. */
 hd_link *hd_link_new(struct event_base *loop, int fd, hd_link_handler *handler, void *context);
 
+/* Puts TLS under a new link: see tls.h. Borrows the secret. */
+void hd_link_secure(hd_link *link, const char *secret, bool accepted);
+
 /* Sends what the socket will take at once, then closes. Accepts NULL. */
 void hd_link_free(hd_link *link);
 
 /* Queues a message and never blocks. Does nothing with a NULL link. */
 void hd_link_send(hd_link *link, const json_t *message);
+
+/* The same with bytes of any kind, up to the limit of a message. It notes their count in the
+ * message. The receiver borrows them from its message. */
+void hd_link_send_with(hd_link *link, json_t *message, const void *payload, size_t len);
+const char *hd_message_payload(const json_t *message, size_t *len);
 
 /* Sends now what would otherwise wait for the end of this turn of the loop. */
 void hd_link_flush(hd_link *link);
@@ -36,5 +45,8 @@ bool hd_link_is_congested(const hd_link *link);
 json_t *hd_message_new(const char *event);
 const char *hd_message_event(const json_t *message);
 bool hd_message_is(const json_t *message, const char *event);
+
+/* A warning for the user. */
+json_t *hd_message_notice(const char *fmt, va_list args) __attribute__((format(printf, 1, 0)));
 
 #endif

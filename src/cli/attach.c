@@ -1,13 +1,13 @@
 #include "cli/runs.h"
 #include "client/describe.h"
-#include "client/follow.h"
+#include "client/watch.h"
 
 static int attach(const hd_args *args, hd_error *err)
 {
     bool json = hd_args_has(args, "json");
     hd_follow_options options = {.attempt = -1, .narrate = true, .all_to_stderr = json};
     HD_AUTO(run) hd_run *run = hd_cli_find_run(args, args->words[0], err);
-    HD_AUTO(json) json_t *summary = run ? hd_follow_run(run, &options, err) : NULL;
+    HD_AUTO(json) json_t *summary = run ? hd_watch_run(run, &options, NULL, err) : NULL;
     if (!summary)
         return -1;
     return hd_summary_is_final(summary) ? hd_describe_outcome(run, summary, json) : 0;

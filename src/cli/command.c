@@ -47,7 +47,8 @@ static void print_help(const hd_command *command, FILE *out)
     if (command->subcommands) {
         fputs("\nCommands:\n", out);
         for (const hd_command *const *sub = command->subcommands; *sub; sub++)
-            fprintf(out, "  %-8s %s\n", (*sub)->name, (*sub)->summary);
+            if (!(*sub)->is_hidden)
+                fprintf(out, "  %-8s %s\n", (*sub)->name, (*sub)->summary);
     } else {
         fputs("\nOptions:\n", out);
         const hd_flag *flag;

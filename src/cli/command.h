@@ -44,6 +44,7 @@ typedef struct hd_command {
     const hd_flag *(*more_flags)(void);
     /* Pairs of another tool's flag and the hint for it, then NULL. May be NULL. */
     const char *const *foreign_flags;
+    bool is_hidden; /* from the list of commands */
     size_t least_words, most_words;
     bool ends_in_program; /* the first word ends the flags, so the rest reaches a program */
     /* Returns the exit status, or -1 with err set. */

@@ -2,8 +2,8 @@
 
 #include "base/units.h"
 #include "cli/runs.h"
-#include "client/follow.h"
 #include "client/settle.h"
+#include "client/watch.h"
 #include "framework/framework.h"
 
 static int check_task(const hd_run *run, const char *name, hd_error *err)
@@ -62,7 +62,7 @@ static int logs(const hd_args *args, hd_error *err)
         (attempt && choose_attempt(summary, attempt, following, &options.attempt, err) < 0))
         return -1;
     if (following) {
-        HD_AUTO(json) json_t *last = hd_follow_run(run, &options, err);
+        HD_AUTO(json) json_t *last = hd_watch_run(run, &options, NULL, err);
         return last ? 0 : -1;
     }
     HD_AUTO(follower) hd_follower *follower = hd_follower_new(run, &options);

@@ -5,6 +5,7 @@
 #include "cli/table.h"
 #include "client/describe.h"
 #include "client/settle.h"
+#include "client/stores.h"
 
 enum { SHOWN_BY_DEFAULT = 20, LONGEST_CAUSE = 60 };
 
@@ -32,6 +33,23 @@ static void print_rows(const json_t *summaries)
     hd_table_print(&cells, HD_COUNT(header), "");
 }
 
+/* Adds "ID STORE" for each run, oldest first. */
+static int find_runs(const hd_strings *stores, hd_strings *runs, hd_error *err)
+{
+    for (size_t i = 0; i < stores->count; i++) {
+        HD_AUTO(strings) hd_strings ids = {0};
+        int listed = hd_store_list(stores->items[i], &ids, err);
+        if (listed < 0 && i == 0)
+            return -1;
+        if (listed < 0)
+            hd_say("the runs in %s are not shown: %s", stores->items[i], err->text);
+        for (size_t j = 0; j < ids.count; j++)
+            hd_strings_take(runs, hd_format("%s %s", ids.items[j], stores->items[i]));
+    }
+    hd_strings_sort(runs);
+    return 0;
+}
+
 static int list(const hd_args *args, hd_error *err)
 {
     bool json = hd_args_has(args, "json");
@@ -39,14 +57,15 @@ static int list(const hd_args *args, hd_error *err)
     const char *limit = hd_args_value(args, "limit");
     if (limit && hd_parse_count(limit, 1, INT32_MAX, &most, err) < 0)
         return hd_wrap(err, "--limit");
-    HD_AUTO(text) char *store = hd_store_url(hd_args_value(args, "store"), err);
-    HD_AUTO(strings) hd_strings ids = {0};
-    if (!store || hd_store_list(store, &ids, err) < 0)
+    HD_AUTO(strings) hd_strings stores = {0}, runs = {0};
+    if (hd_stores_list(hd_args_value(args, "store"), &stores, err) < 0 ||
+        find_runs(&stores, &runs, err) < 0)
         return -1;
     HD_AUTO(json) json_t *summaries = hd_must(json_array());
-    size_t left = ids.count;
+    size_t left = runs.count;
     while (left > 0 && (int64_t)json_array_size(summaries) < most) {
-        HD_AUTO(run) hd_run *run = hd_run_at(store, ids.items[--left]);
+        char *store = runs.items[--left], *id = strsep(&store, " ");
+        HD_AUTO(run) hd_run *run = hd_run_at(store, id);
         json_t *summary = hd_settle(run, err);
         /* One damaged record does not hide the others. One with no summary is just being made. */
         if (summary)
@@ -59,7 +78,7 @@ static int list(const hd_args *args, hd_error *err)
     else if (json_array_size(summaries))
         print_rows(summaries);
     else
-        hd_say("%s has no runs", store);
+        hd_say("%s has no runs", stores.items[0]);
     if (left && !limit)
         hd_say("%zu older runs are not shown; see --all", left);
     return 0;

@@ -1,5 +1,7 @@
 #include "cli/runs.h"
 #include "client/settle.h"
+#include "engine/engine.h"
+#include "job/option.h"
 
 static int choose_checkpoints(const hd_args *args, const hd_run *old, hd_job *job, hd_error *err)
 {
@@ -28,6 +30,12 @@ static int rerun(const hd_args *args, hd_error *err)
         return -1;
     /* The new run goes where the old one was found, even if the store has moved since. */
     hd_replace(&job->store, NULL);
+    /* What a cluster was sent is in the job already, even if that was nothing. */
+    const hd_engine *engine = hd_engine_find(job->engine ?: "", err);
+    if (engine && engine->cluster && hd_job_set_flag(job, "ship", "false", err) < 0)
+        return -1;
+    if (engine && engine->cluster && !hd_args_has(args, "on"))
+        job->store = hd_run_store(old);
     /* Since something else was shipped, one could easily think that the code was too. */
     if ((job->pyenv || hd_job_has_own_workdir(job)) && !job->code && !hd_args_has(args, "code") &&
         !hd_args_has(args, "ship"))

@@ -7,9 +7,9 @@
 #include "fs/fs.h"
 
 /* A run that was resumed from this one keeps its checkpoints here, and is always newer. */
-static int check_unused(const char *store, const hd_run *run, const hd_strings *removing,
-                        hd_error *err)
+static int check_unused(const hd_run *run, const hd_strings *removing, hd_error *err)
 {
+    HD_AUTO(text) char *store = hd_run_store(run);
     HD_AUTO(text) char *checkpoints = hd_format("%s/checkpoints", run->url);
     HD_AUTO(listing) hd_fs_listing files = {0};
     HD_AUTO(strings) hd_strings ids = {0};
@@ -43,30 +43,38 @@ static int check_ended(const hd_run *run, bool force, hd_error *err)
     return stopped ? 0 : -1;
 }
 
+static int remove_run(const hd_run *run, hd_error *err)
+{
+    HD_AUTO(json) json_t *summary = hd_run_load(run, HD_SUMMARY_FILE, err);
+    const char *alias = hd_json_text(summary, "application", NULL);
+    if ((alias && hd_run_remove_alias(run, alias, err) < 0) ||
+        (run->dir && hd_tree_remove(run->dir, err) < 0))
+        return -1;
+    return hd_fs_local_path(run->url) ? 0 : hd_fs_remove(run->url, true, err);
+}
+
 static int remove_runs(const hd_args *args, hd_error *err)
 {
     bool force = hd_args_has(args, "force");
-    HD_AUTO(text) char *store = hd_store_url(hd_args_value(args, "store"), err);
-    if (!store)
-        return -1;
     /* All are found and checked before any is removed. */
-    HD_AUTO(strings) hd_strings ids = {0};
+    HD_AUTO(strings) hd_strings ids = {0}, stores = {0};
     for (size_t i = 0; i < args->word_count; i++) {
-        HD_AUTO(run) hd_run *run = hd_run_find(store, args->words[i], err);
+        HD_AUTO(run) hd_run *run = hd_cli_find_run(args, args->words[i], err);
         if (!run)
             return -1;
-        if (!hd_strings_has(&ids, run->id))
-            hd_strings_add(&ids, run->id);
+        if (hd_strings_has(&ids, run->id))
+            continue;
+        hd_strings_add(&ids, run->id);
+        hd_strings_take(&stores, hd_run_store(run));
     }
     for (size_t i = 0; i < ids.count; i++) {
-        HD_AUTO(run) hd_run *run = hd_run_at(store, ids.items[i]);
-        if (check_ended(run, force, err) < 0 || (!force && check_unused(store, run, &ids, err) < 0))
+        HD_AUTO(run) hd_run *run = hd_run_at(stores.items[i], ids.items[i]);
+        if (check_ended(run, force, err) < 0 || (!force && check_unused(run, &ids, err) < 0))
             return -1;
     }
     for (size_t i = 0; i < ids.count; i++) {
-        HD_AUTO(run) hd_run *run = hd_run_at(store, ids.items[i]);
-        if ((run->dir && hd_tree_remove(run->dir, err) < 0) ||
-            (!hd_fs_local_path(run->url) && hd_fs_remove(run->url, true, err) < 0))
+        HD_AUTO(run) hd_run *run = hd_run_at(stores.items[i], ids.items[i]);
+        if (remove_run(run, err) < 0)
             return -1;
         hd_say("removed %s", run->id);
     }

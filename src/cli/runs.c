@@ -1,11 +1,11 @@
 #include "cli/runs.h"
 
+#include "client/stores.h"
 #include "job/option.h"
 
 hd_run *hd_cli_find_run(const hd_args *args, const char *name, hd_error *err)
 {
-    HD_AUTO(text) char *store = hd_store_url(hd_args_value(args, "store"), err);
-    return store ? hd_run_find(store, name ? name : "last", err) : NULL;
+    return hd_stores_find(hd_args_value(args, "store"), name ?: "last", err);
 }
 
 const hd_flag *hd_cli_job_flags(void)

@@ -20,7 +20,7 @@
     {                                                                                              \
         "json", 0, NULL, "print the summary as JSON; task lines go to stderr"                      \
     }
-#define HD_ABOUT_RUN "RUN is an id, a unique prefix of one, or \"last\"."
+#define HD_ABOUT_RUN "RUN is an id, a unique prefix of one, an application id, or \"last\"."
 
 /* Finds a run in the store that the flags name. A NULL name means the last. */
 hd_run *hd_cli_find_run(const hd_args *args, const char *name, hd_error *err);

@@ -23,6 +23,9 @@ static void print_heading(const hd_run *run, const json_t *summary)
     hd_strings_add(&cells, "attempts");
     hd_strings_take(&cells, hd_format("%" PRId64, hd_json_int(summary, "attempts", 0)));
     add_pair(&cells, "engine", hd_json_text(summary, "engine", "?"));
+    for (const char *const *key = (const char *[]){"application", "diagnostics", NULL}; *key; key++)
+        if (hd_json_text(summary, *key, NULL))
+            add_pair(&cells, *key, hd_json_text(summary, *key, NULL));
     add_pair(&cells, "framework", hd_json_text(summary, "framework", "?"));
     hd_error ignored; /* the summary is still worth showing */
     HD_AUTO(job) hd_job *job = hd_run_load_job(run, &ignored);

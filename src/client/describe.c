@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "client/settle.h"
 
 enum { LONGEST_VALUE = 200 };
 
@@ -77,6 +78,18 @@ int hd_describe_outcome(const hd_run *run, json_t *summary, bool json)
     if (json)
         hd_json_print(summary);
     return (int)(hd_json_int(summary, "exit_status", HD_EXIT_FAILURE) & 255);
+}
+
+int hd_describe_detached(const hd_run *run, bool json, hd_error *err)
+{
+    if (!json) {
+        puts(run->id);
+        return 0;
+    }
+    HD_AUTO(json) json_t *summary = hd_settle(run, err);
+    if (summary)
+        hd_json_print(summary);
+    return summary ? 0 : -1;
 }
 
 hd_short_text hd_run_duration(const json_t *summary)

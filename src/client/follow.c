@@ -4,19 +4,19 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/units.h"
-#include "client/settle.h"
 #include "fs/fs.h"
 #include "record/append.h"
 
-enum { STEP_ENTRIES = 64, LONGEST_PAUSE_MS = 100, REMOTE_PAUSE_MS = 500, SETTLE_MS = 250 };
+enum { STEP_ENTRIES = 64, LONGEST_PAUSE_MS = 100 };
 
 struct hd_follower {
     const hd_run *run;
     const hd_follow_options *options;
     hd_printer *printer;
     hd_stream *events;
+    int64_t epoch; /* of the last coordinator whose events were read */
+    int64_t seen;  /* after a rewind, how many bytes of events were read before it */
     int attempt;
     hd_stream *order;         /* NULL unless an attempt is being printed */
     json_t *logs;             /* name to place in printed */
@@ -183,6 +183,26 @@ static int use_event(hd_follower *follower, const char *line, size_t len, hd_err
     return 0;
 }
 
+/* A successor goes on from what the store has, which may be less than its predecessor showed us. */
+static bool is_new(hd_follower *follower, const char *line)
+{
+    if (hd_starts_with(line, "{\"event\":\"begun\"")) {
+        HD_AUTO(json) json_t *event = json_loads(line, 0, NULL);
+        if (hd_json_int(event, "epoch", 0) > follower->epoch)
+            follower->seen = 0;
+        follower->epoch = HD_MAX(follower->epoch, hd_json_int(event, "epoch", 0));
+    }
+    return hd_stream_position(follower->events) > follower->seen;
+}
+
+void hd_follower_rewind(hd_follower *follower)
+{
+    follower->seen = HD_MAX(follower->seen, hd_stream_position(follower->events));
+    hd_stream_rewind(follower->events);
+    if (follower->order)
+        hd_stream_rewind(follower->order);
+}
+
 /* Returns 1 if there were any. */
 static int follow_events(hd_follower *follower, hd_error *err)
 {
@@ -191,7 +211,7 @@ static int follow_events(hd_follower *follower, hd_error *err)
     int got, any = 0;
     while ((got = hd_stream_next_line(follower->events, &line, &len, err)) > 0) {
         any = 1;
-        if (use_event(follower, line, len, err) < 0)
+        if (is_new(follower, line) && use_event(follower, line, len, err) < 0)
             return -1;
     }
     return got < 0 ? -1 : any;
@@ -231,25 +251,4 @@ bool hd_follower_gave_up(const hd_follower *follower)
 int hd_follow_pause_ms(int last_ms)
 {
     return HD_MIN(last_ms + last_ms / 2 + 2, LONGEST_PAUSE_MS);
-}
-
-json_t *hd_follow_run(const hd_run *run, const hd_follow_options *options, hd_error *err)
-{
-    HD_AUTO(follower) hd_follower *follower = hd_follower_new(run, options);
-    int pause_ms = 0;
-    for (;;) {
-        HD_AUTO(json) json_t *summary = hd_settle(run, err);
-        if (!summary || hd_follower_lost_reader(follower))
-            return HD_TAKE(summary);
-        if (hd_summary_is_final(summary))
-            return hd_follower_finish(follower, err) < 0 ? NULL : HD_TAKE(summary);
-        for (int64_t until_ms = hd_clock_steady_ms() + SETTLE_MS;
-             hd_clock_steady_ms() < until_ms;) {
-            int found = hd_follower_step(follower, err);
-            if (found < 0)
-                return NULL;
-            pause_ms = found ? 0 : run->dir ? hd_follow_pause_ms(pause_ms) : REMOTE_PAUSE_MS;
-            hd_clock_sleep_ms(pause_ms);
-        }
-    }
 }

@@ -37,9 +37,8 @@ bool hd_follower_gave_up(const hd_follower *follower);
 /* How long to wait after a step that found nothing, given the last wait. */
 int hd_follow_pause_ms(int last_ms);
 
-/* Follows a run that someone else started, until it ends or our reader leaves. Returns its
- * summary as it then stands. */
-json_t *hd_follow_run(const hd_run *run, const hd_follow_options *options, hd_error *err);
+/* Reads the events and the order again, from wherever they now come, and prints nothing twice. */
+void hd_follower_rewind(hd_follower *follower);
 
 /* Whether the name of a process is, or lies within, that of a role or task. */
 bool hd_name_is_within(const char *process, const char *name);

@@ -215,7 +215,7 @@ static int launch_run(owner *self, const hd_engine *engine, const hd_launch *lau
     self->heard = hd_must(evbuffer_new());
     if ((coordinator = engine->launch(launch, err)) >= 0)
         return 0;
-    hd_settle_as_lost(launch->run, err->text);
+    hd_settle_as(launch->run, HD_FAULT_LOST, err->text, NULL);
     return -1;
 }
 
@@ -250,12 +250,5 @@ int hd_own_detached(const hd_engine *engine, const hd_launch *launch, bool json,
     if (!self.begun)
         return conclude(&self, launch->run, json, err);
     say_to_coordinator("{\"event\":\"detach\"}\n");
-    if (!json) {
-        puts(launch->run->id);
-        return 0;
-    }
-    HD_AUTO(json) json_t *summary = hd_settle(launch->run, err);
-    if (summary)
-        hd_json_print(summary);
-    return summary ? 0 : -1;
+    return hd_describe_detached(launch->run, json, err);
 }

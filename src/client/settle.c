@@ -8,16 +8,19 @@
 #include "record/lease.h"
 #include "record/mirror.h"
 
+enum { AGREE_MS = 5000, AGREE_LOOK_MS = 50 };
+
 static void mark_ended(json_t *summary, hd_fault_kind kind, const char *message, int64_t ended_ms)
 {
-    const char *status = hd_faults[kind].name;
+    const char *name = hd_faults[kind].name;
+    const char *status = kind == HD_FAULT_LOST || kind == HD_FAULT_STOPPED ? name : "failed";
     int exit_status = hd_faults[kind].status;
     hd_json_set_text(summary, "status", status);
     hd_json_set_int(summary, "exit_status", exit_status);
     hd_json_set_int(summary, "ended_ms", HD_MAX(ended_ms, hd_json_int(summary, "started_ms", 0)));
     json_object_set_new(
         summary, "cause",
-        json_pack("{sn sn sn ss so sn si sI s[] s[]}", "task", "process", "host", "kind", status,
+        json_pack("{sn sn sn ss so sn si sI s[] s[]}", "task", "process", "host", "kind", name,
                   "message", hd_json_string(message), "hint", "exit_status", exit_status, "attempt",
                   (json_int_t)HD_MAX(hd_json_int(summary, "attempts", 0) - 1, 0), "lines", "also"));
     size_t index;
@@ -27,14 +30,30 @@ static void mark_ended(json_t *summary, hd_fault_kind kind, const char *message,
             hd_json_set_text(task, "status", status);
 }
 
-void hd_settle_as_lost(const hd_run *run, const char *message)
+void hd_settle_as(const hd_run *run, hd_fault_kind kind, const char *message, const char *hint)
 {
     hd_error ignored; /* without a lease it shows as lost in any case */
     HD_AUTO(json) json_t *summary = hd_run_load(run, HD_SUMMARY_FILE, &ignored);
     if (!summary)
         return;
-    mark_ended(summary, HD_FAULT_LOST, message, hd_clock_wall_ms());
+    mark_ended(summary, kind, message, hd_clock_wall_ms());
+    hd_json_set_text(json_object_get(summary, "cause"), "hint", hint);
     hd_run_save(run, HD_SUMMARY_FILE, summary, &ignored);
+}
+
+void hd_settle_with_cluster(const hd_run *run, const json_t *summary)
+{
+    hd_error ignored;
+    const hd_engine *engine = hd_engine_find(hd_json_text(summary, "engine", ""), &ignored);
+    HD_AUTO(lease) hd_lease lease = {0};
+    if (!engine || !engine->cluster || hd_lease_load(run, &lease, &ignored) < 0)
+        return;
+    for (int64_t until_ms = hd_clock_steady_ms() + AGREE_MS; hd_clock_steady_ms() < until_ms;
+         hd_clock_sleep_ms(AGREE_LOOK_MS)) {
+        HD_AUTO(text) char *news = NULL;
+        if (engine->fate(lease.handle, &news) != HD_FATE_ALIVE)
+            return;
+    }
 }
 
 static void deliver_spool(const hd_run *run)
@@ -58,8 +77,15 @@ static json_t *settle_unfinished(const hd_run *run, json_t *summary, hd_error *e
         return NULL;
     int64_t expires_ms = lease.expires_ms ?: hd_json_int(summary, "created_ms", 0) + HD_LEASE_MS;
     const hd_engine *engine = hd_engine_find(hd_json_text(summary, "engine", ""), err);
-    hd_fate fate = engine && lease.handle ? engine->fate(lease.handle) : HD_FATE_UNKNOWN;
-    if (fate == HD_FATE_UNKNOWN && hd_clock_wall_ms() > expires_ms)
+    HD_AUTO(text) char *news = NULL;
+    hd_fate fate = engine && lease.handle ? engine->fate(lease.handle, &news) : HD_FATE_UNKNOWN;
+    json_t *application = json_object_get(lease.handle, "application");
+    json_object_set(summary, "application", application);
+    if (news)
+        hd_json_set_text(summary, "diagnostics", news);
+    /* Until a cluster has started a coordinator, there is nobody to renew the lease. */
+    bool is_queued = application && !lease.epoch;
+    if (fate == HD_FATE_UNKNOWN && !is_queued && hd_clock_wall_ms() > expires_ms)
         /* Not written down: it may only be cut off from the store, and come back. */
         mark_ended(summary, HD_FAULT_LOST, "the coordinator has stopped renewing its lease",
                    expires_ms - HD_LEASE_MS);
@@ -73,11 +99,16 @@ static json_t *settle_unfinished(const hd_run *run, json_t *summary, hd_error *e
     int64_t now_ms = hd_clock_wall_ms();
     /* The last sign of life is the best guess, unless the death is recent. */
     int64_t ended_ms = now_ms < expires_ms ? now_ms : expires_ms - HD_LEASE_MS;
-    if (fate == HD_FATE_KILLED)
-        mark_ended(last, HD_FAULT_STOPPED, "the engine killed the run", ended_ms);
-    else
-        mark_ended(last, HD_FAULT_LOST, "the coordinator died", ended_ms);
-    engine->clean_up(run, lease.handle);
+    bool killed = fate == HD_FATE_KILLED;
+    HD_AUTO(text)
+    char *message =
+        hd_format("%s%s%s", killed ? "the engine killed the run" : "the coordinator died",
+                  news ? ": " : "", news ?: "");
+    mark_ended(last, killed ? HD_FAULT_STOPPED : HD_FAULT_LOST, message,
+               is_queued ? now_ms : ended_ms);
+    json_object_set(last, "application", application);
+    if (engine->clean_up)
+        engine->clean_up(run, lease.handle);
     hd_run_release_space(run);
     hd_error ignored; /* a reader need not be able to write */
     hd_run_save(run, HD_SUMMARY_FILE, last, &ignored);

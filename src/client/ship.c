@@ -7,6 +7,7 @@
 #include "client/commands.h"
 #include "fs/fs.h"
 #include "job/attachment.h"
+#include "job/program.h"
 #include "pack/environment.h"
 #include "pack/manifest.h"
 #include "pack/pack.h"
@@ -137,17 +138,50 @@ static int pack_attachments(hd_packer *packer, pack_function *pack, hd_strings *
     return 0;
 }
 
-int hd_ship_job(hd_job *job, bool dry_run, hd_packer **packer, hd_error *err)
+static void drop_none(char **source)
 {
-    if (job->pyenv && hd_equal(hd_json_text(job->origins, "python", NULL), "--python"))
+    if (hd_equal(*source, "none"))
+        hd_replace(source, NULL);
+}
+
+/* Any other program may be on the nodes alone, but a script that is named by a relative path
+ * cannot. */
+static int check_scripts(const hd_job *job, hd_error *err)
+{
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        const char *script = role->command.items[hd_commands_script_index(&role->command)];
+        if (!hd_ends_with(script, ".py") || *script == '/' || job->files.count ||
+            job->archives.count || (job->code && !hd_is_dir(job->code)))
+            continue;
+        hd_strings command = {(char **)&script, 1};
+        HD_AUTO(program) hd_program program = {0};
+        if (!job->code)
+            return hd_refuse(err, "leave out `--code none`, or add it with --file",
+                             "%s would not reach the nodes", script);
+        if (hd_program_find(&command, "/bin/sh", getenv("PATH"), job->code, &program, err) < 0)
+            return hd_job_locate(job, role, "command", err);
+    }
+    return 0;
+}
+
+int hd_ship_job(hd_job *job, bool to_cluster, bool dry_run, hd_packer **packer, hd_error *err)
+{
+    bool names_python = hd_equal(hd_json_text(job->origins, "python", NULL), "--python");
+    if (job->pyenv && !hd_equal(job->pyenv, "none") && names_python)
         return hd_refuse(err, "leave out --python: the environment brings its own",
                          "--python and --pyenv both name the Python to use");
-    if (job->ship)
+    if (job->ship || (to_cluster && !json_object_get(job->origins, "ship")))
         choose_defaults(job);
+    drop_none(&job->pyenv);
+    drop_none(&job->code);
     if (!job->pyenv && !hd_job_has_own_workdir(job))
-        return hd_commands_find(job, err);
-    if (check(job, err) < 0)
+        return to_cluster ? check_scripts(job, err) : hd_commands_find(job, err);
+    HD_AUTO(text) char *python = hd_copy(job->python);
+    if (check(job, err) < 0 || (to_cluster && check_scripts(job, err) < 0))
         return -1;
+    /* Where Python is on this machine says nothing of the nodes. */
+    if (to_cluster && !job->pyenv)
+        hd_replace(&job->python, python);
     if (dry_run)
         return 0;
     if (!(*packer = hd_packer_new(job->store, false, err)) ||

@@ -5,6 +5,8 @@
 #include "client/describe.h"
 #include "client/own.h"
 #include "client/ship.h"
+#include "client/stores.h"
+#include "client/submit.h"
 #include "coordinator/coordinator.h"
 #include "engine/engine.h"
 #include "framework/framework.h"
@@ -16,18 +18,16 @@ static const hd_engine *check(hd_job *job, hd_error *err)
     if (hd_framework_resolve(job, err) < 0)
         return NULL;
     const hd_engine *engine = hd_engine_find(job->engine, err);
-    char *store = NULL;
-    int64_t limit;
-    if (!engine)
-        hd_job_locate(job, NULL, "on", err);
-    else if (hd_engine_check(engine, job, err) == 0 && hd_mirror_read_limit(&limit, err) == 0 &&
-             !(store = hd_store_url(job->store, err)))
-        hd_job_locate(job, NULL, "store", err);
-    if (!store)
+    char *store = engine ? hd_stores_choose(job->store, engine, err) : NULL;
+    if (!store) {
+        hd_job_locate(job, NULL, engine && job->store ? "store" : "on", err);
         return NULL;
+    }
     free(job->store);
     job->store = store;
-    return engine;
+    int64_t limit;
+    return hd_mirror_read_limit(&limit, err) < 0 || hd_engine_check(engine, job, err) < 0 ? NULL
+                                                                                          : engine;
 }
 
 static void announce(const hd_run *run, const hd_job *job)
@@ -46,7 +46,7 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
 {
     const hd_engine *engine = check(job, err);
     HD_AUTO(packer) hd_packer *packer = NULL;
-    if (!engine || hd_ship_job(job, options.dry_run, &packer, err) < 0)
+    if (!engine || hd_ship_job(job, engine->cluster, options.dry_run, &packer, err) < 0)
         return -1;
     if (options.dry_run) {
         if (hd_store_check(job->store, err) < 0)
@@ -58,11 +58,13 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
             hd_describe_job(resolved);
         return 0;
     }
-    HD_AUTO(run) hd_run *run = hd_run_create(job, err);
+    HD_AUTO(run) hd_run *run = hd_run_create(job, engine->cluster, err);
     if (!run)
         return -1;
     hd_packer_free(HD_TAKE(packer));
     announce(run, job);
+    if (engine->cluster)
+        return hd_submit(engine->cluster, job, run, options, err);
     hd_launch launch = {job, run, hd_coordinator_run};
     if (options.detach)
         return hd_own_detached(engine, &launch, options.json, err);

@@ -1,39 +1,48 @@
 #include "client/stop.h"
 
 #include <errno.h>
-#include <poll.h>
-#include <string.h>
-#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "channel/address.h"
 #include "client/settle.h"
-#include "gang/gang.h"
-#include "record/lease.h"
+#include "engine/engine.h"
+
+#define BY_COMMAND "stopped by `howdah stop`"
 
 enum { LOOK_MS = 100, CONNECT_MS = 5000, EXIT_MS = 2000 };
 
-static int ask(const hd_run *run, bool force, hd_error *err)
+hd_line *hd_client_ask_stop(const hd_run *run, bool force, const char *message, hd_error *err)
 {
     HD_AUTO(lease) hd_lease lease = {0};
-    int fd = hd_lease_load(run, &lease, err) < 0 ? -1 : hd_channel_connect(lease.address, err);
-    if (fd < 0 && err->cause == ECONNREFUSED)
-        return hd_hint(err, "a local run can be stopped only on its own machine, %.100s",
-                       hd_json_text(lease.handle, "host", "?"));
-    HD_AUTO(text)
-    char *line =
-        hd_format("{\"event\":\"stop\",\"force\":%s,\"message\":\"stopped by `howdah stop`\"}\n",
-                  force ? "true" : "false");
-    if (fd >= 0)
-        send(fd, line, strlen(line), MSG_NOSIGNAL);
-    return fd;
+    hd_line *line = hd_lease_load(run, &lease, err) < 0 ? NULL : hd_line_open(run, &lease, err);
+    if (line)
+        hd_line_send(line,
+                     json_pack("{ss sb ss}", "event", "stop", "force", force, "message", message));
+    else if (err->cause == ECONNREFUSED && hd_json_text(lease.handle, "host", NULL))
+        hd_hint(err, "a local run can be stopped only on its own machine, %.100s",
+                hd_json_text(lease.handle, "host", ""));
+    return line;
 }
 
-/* The coordinator hangs up when it has cleaned up, and is otherwise silent. */
-static bool await_hang_up(int fd, int wait_ms)
+int hd_client_kill(const hd_run *run, const char *message, hd_error *err)
 {
-    return poll(&(struct pollfd){fd, POLLIN}, 1, wait_ms) > 0;
+    HD_AUTO(json) json_t *summary = hd_run_load(run, HD_SUMMARY_FILE, err);
+    const hd_engine *engine =
+        summary ? hd_engine_find(hd_json_text(summary, "engine", ""), err) : NULL;
+    HD_AUTO(lease) hd_lease lease = {0};
+    if (engine && !engine->cluster)
+        return hd_fail(err, ENOTSUP, NULL, "killing a local run");
+    return !engine || hd_lease_load(run, &lease, err) < 0
+               ? -1
+               : engine->cluster->kill(lease.handle, message, err);
+}
+
+static void await_hang_up(hd_line *line, int wait_ms)
+{
+    if (!line)
+        hd_clock_sleep_ms(wait_ms);
+    for (json_t *message; line && (message = hd_line_hear(line, wait_ms));)
+        json_decref(message);
 }
 
 static int64_t longest_stop_ms(const hd_run *run, bool force)
@@ -43,19 +52,30 @@ static int64_t longest_stop_ms(const hd_run *run, bool force)
     return 3 * HD_KILL_MS + (job ? job->grace_ms + (job->outputs.count ? HD_SAVE_MS : 0) : 0);
 }
 
+/* For a coordinator that could not be asked. It may not have begun yet, or be making way for a
+ * successor. */
+static int insist(const hd_run *run, const json_t *summary, bool is_late, hd_error *err)
+{
+    if (hd_json_text(summary, "application", NULL))
+        return is_late || err->cause == ENOENT ? hd_client_kill(run, BY_COMMAND, err) : 0;
+    return is_late ? -1 : 0;
+}
+
 json_t *hd_client_stop(const hd_run *run, bool force, hd_error *err)
 {
     int64_t start_ms = hd_clock_steady_ms(), limit_ms = longest_stop_ms(run, force);
-    HD_AUTO(fd) int fd = -1;
+    HD_AUTO(line) hd_line *line = NULL;
     for (bool reached = false;;) {
         HD_AUTO(json) json_t *summary = hd_settle(run, err);
-        if (summary && hd_summary_is_final(summary) && fd >= 0)
-            await_hang_up(fd, EXIT_MS);
+        if (summary && hd_summary_is_final(summary) && line)
+            await_hang_up(line, EXIT_MS);
+        if (summary && hd_summary_is_final(summary))
+            hd_settle_with_cluster(run, summary);
         if (!summary || hd_summary_is_final(summary))
             return HD_TAKE(summary);
         int64_t waited_ms = hd_clock_steady_ms() - start_ms;
-        /* It may not have begun yet, or be making way for a successor. */
-        if (fd < 0 && (fd = ask(run, force, err)) < 0 && !reached && waited_ms > CONNECT_MS)
+        if (!line && !(line = hd_client_ask_stop(run, force, BY_COMMAND, err)) &&
+            insist(run, summary, !reached && waited_ms > CONNECT_MS, err) < 0)
             return NULL;
         if (waited_ms > limit_ms) {
             hd_fail(err, 0,
@@ -64,8 +84,9 @@ json_t *hd_client_stop(const hd_run *run, bool force, hd_error *err)
                     hd_show_duration(waited_ms).text);
             return NULL;
         }
-        reached = reached || fd >= 0;
-        if (await_hang_up(fd, LOOK_MS))
-            hd_drop_fd(&fd);
+        reached = reached || line;
+        await_hang_up(line, LOOK_MS);
+        if (line && !hd_line_is_open(line))
+            hd_line_free(HD_TAKE(line));
     }
 }

@@ -17,6 +17,13 @@ static hd_appender *open_log(hd_coordinator *self, hd_appender *log, const char 
     return log;
 }
 
+char *hd_attempt_log_name(const hd_job *job, int slot, const json_t *message)
+{
+    return hd_format("%s.%s",
+                     hd_job_process_name(job, slot, (int)hd_json_int(message, "proc", 0)).text,
+                     hd_json_flag(message, "stderr") ? "stderr" : "stdout");
+}
+
 void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended)
 {
     HD_AUTO(text) char *line = hd_format("%s %" PRId64 "%s\n", name, size, ended ? " end" : "");
@@ -67,15 +74,13 @@ static void fail_for_service(void *context, const char *message, const char *hin
 
 static int open_service(hd_coordinator *self, json_t *event, hd_error *err)
 {
-    hd_address address;
     hd_port *port = &self->service_port;
-    if (hd_net_interface_address(self->job->interface, &address, err) < 0 ||
-        hd_port_reserve(address.text, false, self->job->ports, port->number, port, err) < 0)
+    if (hd_port_reserve(self->address.text, false, self->job->ports, port->number, port, err) < 0)
         return -1;
     hd_service_host host = {self->loop,      self->job, hd_layout_world_size(self->layout),
                             port->socket,    self,      print_for_service,
                             fail_for_service};
-    hd_json_set_text(event, "service_address", address.text);
+    hd_json_set_text(event, "service_address", self->address.text);
     hd_json_set_int(event, "service_port", port->number);
     return (self->service = self->framework->service->open(&host, err)) ? 0 : -1;
 }
@@ -95,7 +100,8 @@ void hd_attempt_resume(hd_coordinator *self)
 {
     /* An agent that never comes back is then given up like any silent one. */
     for (int i = 0; i < self->job->slot_count; i++)
-        if (hd_gang_grant(self->gang, i) && hd_gang_is_ready(self->gang, i))
+        if (hd_gang_grant(self->gang, i) &&
+            (hd_gang_is_ready(self->gang, i) || self->seats[i].place))
             self->seats[i].silent_beats = 0;
     if (hd_gang_phase(self->gang) != HD_RUNNING)
         return;

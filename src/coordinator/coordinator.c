@@ -80,7 +80,11 @@ static void on_signal(int fd, short what, void *context)
     (void)what;
     hd_coordinator *self = context;
     for (struct signalfd_siginfo info; read(fd, &info, sizeof info) == sizeof info;) {
-        if (info.ssi_signo != SIGCHLD) {
+        /* A cluster does this to kill the run, but also to move the coordinator. A reader asks it
+         * which. */
+        if (info.ssi_signo != SIGCHLD && self->engine->cluster) {
+            hd_coordinator_for_clusters.deposed(self);
+        } else if (info.ssi_signo != SIGCHLD) {
             HD_AUTO(text)
             char *message = hd_format("stopped because its coordinator got %s",
                                       hd_show_signal((int)info.ssi_signo).text);
@@ -110,8 +114,9 @@ static int take_charge(hd_coordinator *self, int client, hd_error *err)
     if (hd_lease_load(self->run, &earlier, err) < 0 && err->cause != ENOENT)
         return -1;
     self->lease.epoch = earlier.epoch + 1;
-    hd_engine_host host = {self->loop, self->job,           self->run,    self->lease.address,
-                           self,       hd_coordinator_lose, is_own_child, hd_agents_run};
+    hd_engine_host host = {self->loop,          self->job,     self->run,
+                           self->lease.address, self,          hd_coordinator_lose,
+                           is_own_child,        hd_agents_run, &hd_coordinator_for_clusters};
     if (!(self->slots = self->engine->open(&host, &self->lease.handle, err)) ||
         hd_lease_renew(self->run, &self->lease, err) < 0 ||
         (earlier.epoch && hd_coordinator_replay(self, err) < 0))
@@ -119,8 +124,9 @@ static int take_charge(hd_coordinator *self, int client, hd_error *err)
     if (hd_run_is_spooled(self->run) &&
         !(self->courier = hd_courier_start(self->loop, self->run, on_store_news, self, err)))
         return -1;
-    hd_coordinator_handle(self, json_pack("{ss si sI}", "event", "begun", "format", HD_FORMAT,
-                                          "epoch", (json_int_t)self->lease.epoch));
+    hd_coordinator_handle(self, json_pack("{ss si sI sO*}", "event", "begun", "format", HD_FORMAT,
+                                          "epoch", (json_int_t)self->lease.epoch, "application",
+                                          json_object_get(self->lease.handle, "application")));
     if (earlier.epoch) {
         hd_coordinator_notice(self, "a new coordinator has taken over");
         hd_attempt_resume(self);
@@ -165,9 +171,24 @@ static void wind_up(hd_coordinator *self)
     if (!saved)
         hd_json_set_text(outcome, "unsaved", err.text);
     if (self->slots)
-        self->engine->close(self->slots);
+        self->engine->close(self->slots, summary);
     hd_peers_tell_client(self, outcome);
     hd_courier_finish(self->courier);
+    hd_peers_close(self);
+}
+
+/* The record goes first: once the cluster knows of the end, it may kill us and revoke our rights.
+ */
+static void wind_up_on_cluster(hd_coordinator *self)
+{
+    hd_run_release_space(self->run);
+    hd_error err;
+    if (save_summary(self, &err) < 0)
+        hd_error_print(&err);
+    hd_courier_finish(self->courier);
+    hd_peers_tell_readers(self, hd_message_new("finished"));
+    hd_peers_close(self);
+    self->engine->close(self->slots, hd_summary_json(self->summary));
 }
 
 int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
@@ -190,15 +211,20 @@ int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
     self.order.fd = self.service_log.fd = -1;
     self.service_port = HD_NO_PORT;
 
+    self.strikes = hd_must(json_object());
+    self.budget = hd_log_budget_for(run);
+
     if (take_charge(&self, client, &err) == 0)
         serve(&self);
+    else if (self.engine->cluster) /* it shows our last words, and may try elsewhere */
+        _exit(hd_error_print(&err));
     else
         record_own_failure(&self, &err);
     if (self.deposed) /* all that it holds is its successor's now */
         _exit(HD_EXIT_FAILURE);
-    wind_up(&self);
+    (self.engine->cluster ? wind_up_on_cluster : wind_up)(&self);
 
-    hd_peers_close(&self);
+    json_decref(self.strikes);
     hd_attempt_end(&self);
     hd_journal_free(self.journal);
     event_free(self.save);

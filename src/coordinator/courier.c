@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
@@ -11,7 +12,7 @@
 #include "base/process.h"
 #include "record/mirror.h"
 
-enum { LOOK_MS = 500, LONGEST_INTERVAL_MS = 60000, LAST_PATIENCE_MS = 600000 };
+enum { LOOK_MS = 500, ORPHAN_SECONDS = 2, LAST_PATIENCE_MS = 600000 };
 
 struct hd_courier {
     pid_t pid;
@@ -41,8 +42,7 @@ static int64_t events_size(const hd_run *run)
     return stat(path, &info) == 0 ? info.st_size : 0;
 }
 
-/* Each pass makes a segment of every log that grew, and a store minds many small files. So the
- * passes grow rarer as a run grows old, though an event is always sent at once. */
+/* An event is always sent at once. */
 static void mirror_while_running(hd_mirror *mirror, const hd_run *run, int socket)
 {
     int64_t start_ms = hd_clock_steady_ms(), due_ms = 0, events = 0;
@@ -54,14 +54,24 @@ static void mirror_while_running(hd_mirror *mirror, const hd_run *run, int socke
         int result = all ? hd_mirror_send(mirror, &err) : hd_mirror_send_lease(mirror, &err);
         report_change(socket, &failing, result < 0 ? &err : NULL);
         if (all) /* and once more after an event, for the summary that follows it */
-            due_ms =
-                size != events ? 0 : now_ms + HD_MIN((now_ms - start_ms) / 60, LONGEST_INTERVAL_MS);
+            due_ms = size != events ? 0 : now_ms + hd_mirror_interval_ms(now_ms - start_ms);
         events = size;
     } while (poll(&(struct pollfd){socket, POLLIN}, 1, LOOK_MS) == 0);
 }
 
+static void on_orphaned(int signal)
+{
+    (void)signal;
+    alarm(ORPHAN_SECONDS);
+}
+
 static int deliver(const hd_run *run, int socket)
 {
+    /* On a cluster a successor soon reads the store, which must hold still by then. */
+    if (run->secret) {
+        signal(SIGUSR1, on_orphaned);
+        prctl(PR_SET_PDEATHSIG, SIGUSR1);
+    }
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -75,7 +85,9 @@ static int deliver(const hd_run *run, int socket)
     /* If the coordinator died, the record is not complete, and whoever settles it needs the spool.
      */
     if (recv(socket, &word, 1, MSG_DONTWAIT) != 1)
-        return hd_mirror_send(mirror, &err) < 0 ? HD_EXIT_FAILURE : 0;
+        return (run->secret ? hd_mirror_send_history : hd_mirror_send)(mirror, &err) < 0
+                   ? HD_EXIT_FAILURE
+                   : 0;
     int64_t deadline_ms = hd_clock_steady_ms() + LAST_PATIENCE_MS;
     while (hd_mirror_finish(mirror, &err) < 0) {
         if (hd_clock_steady_ms() > deadline_ms)

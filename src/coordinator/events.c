@@ -32,6 +32,8 @@ static void write_down(hd_coordinator *self, json_t *event)
     self->latest_ms = HD_MAX(self->latest_ms, hd_json_int(event, "time_ms", 0));
     hd_summary_apply(self->summary, event);
     hd_layout_apply(self->layout, event);
+    if (self->engine->cluster)
+        hd_cluster_apply(self, event);
     hd_coordinator_changed(self);
 }
 
@@ -51,6 +53,7 @@ static hd_fault decode_fault(hd_coordinator *self, json_t *event, const hd_event
                     ? -1
                     : hd_layout_host_number(self->layout, decoded->slot),
         .host_us = HD_MAX(host_us, 0),
+        .seen_ms = hd_json_int(event, "hung_up_ms", 0),
         .note = (int)json_array_size(self->notes) - 1,
     };
 }
@@ -178,15 +181,12 @@ void hd_coordinator_handle(hd_coordinator *self, json_t *event)
         hd_loop_after(self->tick, hd_gang_wake_ms(self->gang) - hd_coordinator_now(self));
 }
 
-void hd_coordinator_notice(hd_coordinator *self, const char *fmt, ...)
+void hd_coordinator_notice(void *self, const char *fmt, ...)
 {
-    char text[4096];
     va_list args;
     va_start(args, fmt);
-    vsnprintf(text, sizeof text, fmt, args);
+    HD_AUTO(json) json_t *event = hd_message_notice(fmt, args);
     va_end(args);
-    HD_AUTO(json) json_t *event = hd_message_new("notice");
-    hd_json_set_text(event, "message", text);
     write_down(self, event);
 }
 
@@ -219,8 +219,13 @@ void hd_coordinator_lose(void *context, int slot, int grant, hd_fault_kind kind,
                          const char *message)
 {
     hd_coordinator *self = context;
-    if (grant == hd_gang_grant(self->gang, slot))
-        hd_coordinator_handle(self, about_slot(self, "lost", kind, slot, message));
+    if (grant != hd_gang_grant(self->gang, slot))
+        return;
+    json_t *event = about_slot(self, "lost", kind, slot, message);
+    /* A cluster takes seconds to say why, and the slot's peers fail meanwhile. */
+    if (self->engine->cluster && self->seats[slot].hung_up_ms)
+        hd_json_set_int(event, "hung_up_ms", self->seats[slot].hung_up_ms);
+    hd_coordinator_handle(self, event);
 }
 
 void hd_coordinator_stop(hd_coordinator *self, bool force, const char *message)

@@ -147,7 +147,7 @@ static void seat_slot(hd_layout *layout, place *at, const json_t *event)
 void hd_layout_apply(hd_layout *layout, const json_t *event)
 {
     int64_t slot = hd_json_int(event, "slot", -1);
-    if (slot >= 0 && hd_message_is(event, "joined")) {
+    if (slot >= 0 && (hd_message_is(event, "placed") || hd_message_is(event, "joined"))) {
         seat_slot(layout, &layout->places[slot], event);
     } else if (slot >= 0 && hd_message_is(event, "ready")) {
         layout->places[slot].port = (int)hd_json_int(event, "port", 0);

@@ -9,10 +9,10 @@ typedef struct hd_layout hd_layout;
 hd_layout *hd_layout_new(const hd_job *job);
 void hd_layout_free(hd_layout *layout);
 
-/* Uses `joined`, `ready` and `attempt_started`. */
+/* Uses `placed`, `joined`, `ready` and `attempt_started`. */
 void hd_layout_apply(hd_layout *layout, const json_t *event);
 
-/* NULL, and -1, until the slot has joined. Slots on one host have one number. */
+/* NULL, and -1, until the slot has a place. Slots on one host have one number. */
 const char *hd_layout_host(const hd_layout *layout, int slot);
 int hd_layout_host_number(const hd_layout *layout, int slot);
 

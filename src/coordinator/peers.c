@@ -4,11 +4,15 @@
 #include "channel/address.h"
 #include "coordinator/state.h"
 
+/* After a link has closed, for the agent to come back or the engine to say why it is gone. */
+enum { HUNG_UP_BEATS = 2 };
+
 struct hd_peer {
     hd_coordinator *coordinator;
     hd_link *link;
     int slot; /* -1 unless it is an agent */
     int idle_beats;
+    bool is_reader;
     LIST_ENTRY(hd_peer) others;
 };
 
@@ -40,28 +44,52 @@ static void dismiss(hd_peer *peer)
     drop(peer);
 }
 
+static void send_shared(const hd_peer *peer, const char *name, const json_t *bytes)
+{
+    HD_AUTO(json)
+    json_t *message = json_pack("{ss sI ss}", "event", "share", "epoch",
+                                (json_int_t)peer->coordinator->lease.epoch, "name", name);
+    hd_link_send_with(peer->link, message, json_string_value(bytes), json_string_length(bytes));
+}
+
+void hd_peers_share(void *context, const char *name, const void *bytes, size_t len)
+{
+    hd_coordinator *self = context;
+    json_object_set_new(self->shared, name, json_stringn_nocheck(bytes, len));
+    for (int i = 0; i < self->job->slot_count; i++)
+        if (self->seats[i].agent)
+            send_shared(self->seats[i].agent, name, json_object_get(self->shared, name));
+}
+
 static void on_joined(hd_peer *peer, json_t *message)
 {
     hd_coordinator *self = peer->coordinator;
     int slot = (int)hd_json_int(message, "slot", -1);
     int grant = slot >= 0 ? hd_gang_grant(self->gang, slot) : 0;
-    if (!grant || grant != hd_json_int(message, "grant", 0)) {
+    if (!grant || grant != hd_json_int(message, "grant", 0) ||
+        (self->engine->cluster && !hd_cluster_admits(self, slot, message))) {
         dismiss(peer);
         return;
     }
     if (self->seats[slot].agent)
         drop(self->seats[slot].agent);
     peer->slot = slot;
-    self->seats[slot] = (struct hd_seat){peer, 0};
+    self->seats[slot].agent = peer;
+    self->seats[slot].silent_beats = 0;
+    self->seats[slot].hung_up_ms = 0;
+    const char *name;
+    const json_t *bytes;
+    json_object_foreach (self->shared, name, bytes)
+        send_shared(peer, name, bytes);
+    if (self->engine->cluster)
+        hd_cluster_check_history(self, slot, message);
     hd_json_set_text(message, "task", hd_job_task_name(self->job, slot).text);
     hd_coordinator_handle(self, json_incref(message));
 }
 
-static void on_output(hd_coordinator *self, int slot, int proc, const json_t *message)
+static void on_output(hd_coordinator *self, int slot, const json_t *message)
 {
-    HD_AUTO(text)
-    char *name = hd_format("%s.%s", hd_job_process_name(self->job, slot, proc).text,
-                           hd_json_flag(message, "stderr") ? "stderr" : "stdout");
+    HD_AUTO(text) char *name = hd_attempt_log_name(self->job, slot, message);
     hd_attempt_log_grew(self, name, hd_json_int(message, "size", 0),
                         hd_json_flag(message, "ended"));
     hd_attempt_progress(self, slot);
@@ -96,7 +124,9 @@ static void on_agent_message(hd_coordinator *self, int slot, json_t *message)
     if (hd_equal(name, "notice"))
         hd_coordinator_notice(self, "%s", hd_json_text(message, "message", ""));
     else if (hd_equal(name, "output") && current && proc >= 0)
-        on_output(self, slot, proc, message);
+        on_output(self, slot, message);
+    else if (hd_equal(name, "log") && proc >= 0)
+        hd_relay_store(self, self->seats[slot].agent->link, slot, message);
     else if (hd_equal(name, "status") && current)
         on_status(self, slot, message);
     else if (hd_equal(name, "exited") && current && proc >= 0)
@@ -105,9 +135,15 @@ static void on_agent_message(hd_coordinator *self, int slot, json_t *message)
         hd_coordinator_handle(self, json_incref(message));
 }
 
+static void note_hang_up(hd_coordinator *self, struct hd_seat *seat)
+{
+    seat->hung_up_ms = hd_coordinator_now(self);
+    if (self->engine->cluster)
+        seat->silent_beats = HD_SILENT_BEATS - HUNG_UP_BEATS;
+}
+
 static void on_message(void *context, hd_link *link, json_t *message)
 {
-    (void)link;
     hd_peer *peer = context;
     hd_coordinator *self = peer->coordinator;
     if (message && peer->slot >= 0)
@@ -115,6 +151,8 @@ static void on_message(void *context, hd_link *link, json_t *message)
     if (!message || !hd_event_fits(self->job, message)) {
         /* An agent may come back. If it is dead, the engine says so, or else its silence does. */
         bool was_client = peer == self->client;
+        if (peer->slot >= 0)
+            note_hang_up(self, &self->seats[peer->slot]);
         drop(peer);
         if (was_client)
             hd_coordinator_stop(self, false, "stopped because its client died");
@@ -126,6 +164,12 @@ static void on_message(void *context, hd_link *link, json_t *message)
         peer->idle_beats = -1; /* it stays, to see the end */
         hd_coordinator_stop(self, hd_json_flag(message, "force"),
                             hd_json_text(message, "message", "stopped"));
+    } else if (hd_message_is(message, "hello")) {
+        peer->is_reader = true;
+        send_to(peer, hd_message_new("hello"));
+    } else if (hd_message_is(message, "read")) {
+        peer->idle_beats = HD_MIN(peer->idle_beats, 0);
+        hd_relay_read(self, link, message);
     } else if (hd_message_is(message, "detach")) {
         drop(peer);
     }
@@ -142,11 +186,27 @@ static hd_peer *add_peer(hd_coordinator *self, int fd)
 HD_CALLBACK(on_connection)
 {
     hd_coordinator *self = context;
-    for (int accepted; (accepted = hd_channel_accept(self->listener)) >= 0;)
-        add_peer(self, accepted);
+    for (int accepted; (accepted = hd_channel_accept(&self->listener)) >= 0;) {
+        const hd_peer *peer = add_peer(self, accepted);
+        if (self->listener.secret)
+            hd_link_secure(peer->link, self->listener.secret, true);
+    }
     /* The connection stays due, so the loop would spin. The next beat listens again. */
     if (errno == EMFILE || errno == ENFILE)
         event_del(self->accepting);
+}
+
+static int start_listening(hd_coordinator *self, hd_error *err)
+{
+    const hd_cluster *cluster = self->engine->cluster;
+    if (!cluster)
+        return hd_net_interface_address(self->job->interface, &self->address, err) < 0
+                   ? -1
+                   : hd_channel_listen(&self->listener, &self->lease.address, err);
+    if (cluster->own_address(self->job, &self->address, err) < 0)
+        return -1;
+    return hd_channel_listen_at(&self->listener, &self->address, self->job->ports,
+                                self->run->secret, &self->lease.address, err);
 }
 
 int hd_peers_open(hd_coordinator *self, int client, hd_error *err)
@@ -156,9 +216,11 @@ int hd_peers_open(hd_coordinator *self, int client, hd_error *err)
         self->seats[i].silent_beats = -1;
     if (client >= 0)
         self->client = add_peer(self, client);
-    if ((self->listener = hd_channel_listen(&self->lease.address, err)) < 0)
+    self->listener = HD_NO_LISTENER;
+    self->shared = hd_must(json_object());
+    if (start_listening(self, err) < 0)
         return -1;
-    self->accepting = hd_loop_watch(self->loop, self->listener, on_connection, self);
+    self->accepting = hd_loop_watch(self->loop, self->listener.socket, on_connection, self);
     return 0;
 }
 
@@ -169,7 +231,10 @@ void hd_peers_close(hd_coordinator *self)
         drop(peer);
     }
     hd_loop_drop(&self->accepting);
-    hd_drop_fd(&self->listener);
+    hd_channel_close(&self->listener);
+    json_decref(self->shared);
+    for (int i = 0; i < self->job->slot_count; i++)
+        free(self->seats[i].place);
     free(self->seats);
 }
 
@@ -189,6 +254,7 @@ void hd_peers_release(hd_coordinator *self, int slot)
     if (self->seats[slot].agent)
         dismiss(self->seats[slot].agent);
     self->seats[slot].silent_beats = -1;
+    self->seats[slot].hung_up_ms = 0;
 }
 
 void hd_peers_beat(hd_coordinator *self)
@@ -205,7 +271,9 @@ void hd_peers_beat(hd_coordinator *self)
     for (int i = 0; i < self->job->slot_count; i++)
         if (self->seats[i].silent_beats >= 0 && ++self->seats[i].silent_beats > HD_SILENT_BEATS)
             hd_coordinator_lose(self, i, hd_gang_grant(self->gang, i), HD_FAULT_LOST,
-                                "was lost: its agent has been silent for a minute");
+                                self->seats[i].hung_up_ms
+                                    ? "was lost: its agent hung up, and has not come back"
+                                    : "was lost: its agent has been silent for a minute");
 }
 
 void hd_peers_tell_client(hd_coordinator *self, json_t *message)
@@ -213,4 +281,12 @@ void hd_peers_tell_client(hd_coordinator *self, json_t *message)
     send_to(self->client, message);
     if (self->client)
         hd_link_flush(self->client->link);
+}
+
+void hd_peers_tell_readers(hd_coordinator *self, json_t *message)
+{
+    for (hd_peer *peer = LIST_FIRST(&self->peers); peer; peer = LIST_NEXT(peer, others))
+        if (peer->is_reader)
+            send_to(peer, json_incref(message));
+    json_decref(message);
 }

@@ -2,6 +2,7 @@
 #define HD_COORDINATOR_STATE_H
 #include <sys/queue.h>
 
+#include "channel/address.h"
 #include "channel/link.h"
 #include "coordinator/courier.h"
 #include "coordinator/layout.h"
@@ -9,6 +10,7 @@
 #include "engine/engine.h"
 #include "framework/framework.h"
 #include "record/append.h"
+#include "record/budget.h"
 #include "record/lease.h"
 
 /* What the files of this folder share. Everything that happens is an event, a JSON object. It
@@ -39,14 +41,22 @@ typedef struct {
     hd_appender order; /* of the current attempt's logs */
     hd_courier *courier;
 
-    int listener;
+    hd_address address; /* of this machine, for the agents and the frameworks */
+    hd_listener listener;
     struct event *accepting;
     LIST_HEAD(, hd_peer) peers;
     hd_peer *client;
     struct hd_seat {
         hd_peer *agent;
-        int silent_beats; /* -1 until it has joined under its grant */
+        int silent_beats;   /* -1 until it has joined under its grant */
+        bool has_joined;    /* under its grant, perhaps an earlier coordinator */
+        int64_t hung_up_ms; /* when its link closed; 0 if it is open */
+        char *place;        /* on a cluster, once the engine has one for the grant */
+        int place_grant;
     } * seats;
+    json_t *strikes; /* host to its score of failures; -1 once it is avoided */
+    json_t *shared;  /* name to bytes: the files that every remote slot has */
+    hd_log_budget budget;
 
     void *service; /* the framework's, during an attempt */
     hd_port service_port;
@@ -60,7 +70,7 @@ bool hd_event_fits(const hd_job *job, const json_t *event);
 /* Takes the event over. */
 void hd_coordinator_handle(hd_coordinator *self, json_t *event);
 /* For people: it is journalled, and a client prints its message. */
-void hd_coordinator_notice(hd_coordinator *self, const char *fmt, ...) HD_PRINTF(2);
+void hd_coordinator_notice(void *self, const char *fmt, ...) HD_PRINTF(2);
 /* A fault of the current attempt, of no process if slot is -1. */
 void hd_coordinator_fault(hd_coordinator *self, hd_fault_kind kind, int slot, int proc,
                           const char *message, const char *hint);
@@ -84,12 +94,31 @@ void hd_peers_beat(hd_coordinator *self);
 /* Takes the message over, and sends it now. */
 void hd_peers_tell_client(hd_coordinator *self, json_t *message);
 
+/* A reader is a client that follows a run on a cluster. Takes the message over. */
+void hd_peers_tell_readers(hd_coordinator *self, json_t *message);
+void hd_peers_share(void *self, const char *name, const void *bytes, size_t len);
+
+/* cluster.c: where the slots of a cluster are, and which hosts to avoid. */
+extern const hd_cluster_host hd_coordinator_for_clusters;
+/* Sees every event that is written down. */
+void hd_cluster_apply(hd_coordinator *self, const json_t *event);
+/* Whether the `joined` message is from the place that the slot was given. */
+bool hd_cluster_admits(hd_coordinator *self, int slot, const json_t *joined);
+/* Gives the slot up if its agent has done what the events do not say. */
+void hd_cluster_check_history(hd_coordinator *self, int slot, const json_t *joined);
+
+/* relay.c: the logs of a run on a cluster, on their way in and out. Both answer on the link. */
+void hd_relay_store(hd_coordinator *self, hd_link *link, int slot, const json_t *piece);
+void hd_relay_read(const hd_coordinator *self, hd_link *link, const json_t *wish);
+
 /* attempt.c: what the coordinator itself runs during an attempt. */
 /* Adds the service's address, if there is one, to the `attempt_started` event. False if the
  * attempt cannot start, which it has reported as a fault. */
 bool hd_attempt_start(hd_coordinator *self, json_t *event);
 void hd_attempt_resume(hd_coordinator *self);
 void hd_attempt_end(hd_coordinator *self);
+/* The name of the log that an agent's message is about. The caller frees. */
+char *hd_attempt_log_name(const hd_job *job, int slot, const json_t *message);
 /* A log of the current attempt has this size now. */
 void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended);
 void hd_attempt_progress(hd_coordinator *self, int slot);

@@ -10,7 +10,7 @@ typedef struct {
 } process_facts;
 
 typedef struct {
-    json_t *host, *metrics;
+    json_t *host, *place, *metrics;
     bool lost;
     int64_t earlier_peak_bytes, earlier_cpu_ms; /* in attempts before this one */
 } task_facts;
@@ -45,6 +45,7 @@ void hd_summary_free(hd_summary *summary)
 {
     for (int i = 0; i < summary->job->slot_count; i++) {
         json_decref(summary->tasks[i].host);
+        json_decref(summary->tasks[i].place);
         json_decref(summary->tasks[i].metrics);
     }
     json_decref(summary->top);
@@ -158,7 +159,9 @@ static void apply_to_task(hd_summary *summary, int slot, json_t *event)
 {
     task_facts *task = &summary->tasks[slot];
     int proc = (int)hd_json_int(event, "proc", -1);
-    if (hd_message_is(event, "joined")) {
+    if (hd_message_is(event, "joined") || hd_message_is(event, "placed")) {
+        json_decref(task->place);
+        task->place = json_incref(json_object_get(event, "place"));
         json_decref(task->host);
         task->host = json_incref(json_object_get(event, "host"));
     } else if (hd_message_is(event, "lost")) {
@@ -185,6 +188,8 @@ void hd_summary_apply(hd_summary *summary, json_t *event)
     int64_t slot = hd_json_int(event, "slot", -1);
     if (slot >= 0) {
         apply_to_task(summary, (int)slot, event);
+    } else if (hd_message_is(event, "begun")) {
+        copy_member(top, "application", event, "application");
     } else if (hd_message_is(event, "attempt_opened")) {
         open_attempt(summary, (int)hd_json_int(event, "attempt", 0));
     } else if (hd_message_is(event, "attempt_started") && !hd_json_int(top, "started_ms", 0)) {
@@ -231,10 +236,10 @@ static json_t *describe_task(const hd_summary *summary, int slot)
         if (process_at(summary, slot, proc)->pid)
             json_array_append_new(pids, json_integer(process_at(summary, slot, proc)->pid));
     return hd_must(json_pack(
-        "{ss ss si ss sO? so ss so sI sI so}", "name", hd_job_task_name(summary->job, slot).text,
-        "role", role->name, "index", slot - role->first_slot, "kind",
-        hd_role_kind_names[role->kind], "host", task->host, "pids", pids, "status",
-        status_of(summary, task, sum), "exit_status",
+        "{ss ss si ss sO? sO* so ss so sI sI so}", "name",
+        hd_job_task_name(summary->job, slot).text, "role", role->name, "index",
+        slot - role->first_slot, "kind", hd_role_kind_names[role->kind], "host", task->host,
+        "place", task->place, "pids", pids, "status", status_of(summary, task, sum), "exit_status",
         sum.status < 0 ? json_null() : json_integer(sum.status), "peak_memory_bytes",
         (json_int_t)HD_MAX(sum.peak_bytes, task->earlier_peak_bytes), "cpu_ms",
         (json_int_t)sum.cpu_ms + task->earlier_cpu_ms, "metrics", last_values(task->metrics)));
@@ -248,6 +253,20 @@ json_t *hd_summary_json(hd_summary *summary)
         json_array_append_new(tasks, describe_task(summary, i));
     json_object_set_new(summary->top, "metrics", last_values(summary->metrics));
     return summary->top;
+}
+
+double hd_summary_progress(const hd_summary *summary)
+{
+    const json_t *reported = json_object_get(summary->metrics, "progress");
+    if (reported)
+        return HD_MIN(HD_MAX(number_at(reported, VALUE), 0), 1);
+    int all = 0, finished = 0;
+    for (int slot = 0; slot < summary->job->slot_count; slot++) {
+        const hd_role *role = hd_job_role_of(summary->job, slot);
+        for (int proc = 0; role->kind == HD_KIND_TASK && proc < role->procs; proc++, all++)
+            finished += process_at(summary, slot, proc)->clean;
+    }
+    return (double)finished / HD_MAX(all, 1);
 }
 
 json_t *hd_summary_outline(const hd_summary *summary)

@@ -15,7 +15,10 @@ void hd_summary_apply(hd_summary *summary, json_t *event);
 /* Borrowed until the next call. */
 json_t *hd_summary_json(hd_summary *summary);
 
-/* The same without the parts that can be large. The caller owns it. */
+/* The metric "progress", or else the share of the tasks' processes that have finished. */
+double hd_summary_progress(const hd_summary *summary);
+
+/* The summary without the parts that can be large. The caller owns it. */
 json_t *hd_summary_outline(const hd_summary *summary);
 
 #endif

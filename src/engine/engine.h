@@ -13,6 +13,14 @@ typedef struct {
     char *devices; /* the GPUs granted, as CUDA_VISIBLE_DEVICES; NULL to leave that alone */
 } hd_grant;
 
+/* A slot on a cluster's node. */
+typedef struct {
+    const char *host;
+    const char *place;   /* the engine's name for the slot, such as a container's id */
+    const char *scratch; /* a private directory that goes with the slot; the current one */
+    const char *log_dir; /* where the engine's own tools look for logs */
+} hd_remote;
+
 /* What a process needs to be the agents of some slots. All borrowed. */
 typedef struct {
     const hd_job *job;
@@ -20,8 +28,9 @@ typedef struct {
     const char *address; /* the coordinator's */
     const hd_grant *grants;
     size_t grant_count;
-    int cores;           /* for each process of a role that asked for none */
-    int64_t patience_ms; /* how long to look for a coordinator that went away */
+    int cores;               /* for each process of a role that asked for none */
+    int64_t patience_ms;     /* how long to look for a coordinator that went away */
+    const hd_remote *remote; /* NULL on the coordinator's machine */
 } hd_agent_setup;
 
 /* What the coordinator lends its engine. */
@@ -36,7 +45,25 @@ typedef struct {
     hd_spares *spares; /* the coordinator's own children */
     /* The agents' main function, for an engine that forks them. Returns the exit status. */
     int (*run_agents)(const hd_agent_setup *setup);
+    const struct hd_cluster_host *cluster;
 } hd_engine_host;
+
+/* What it also lends an engine for a cluster. Each takes the host's context first. */
+typedef struct hd_cluster_host {
+    void (*notice)(void *context, const char *fmt, ...) HD_PRINTF(2);
+    /* The job can never get its slots. */
+    void (*refused)(void *context, const hd_error *why);
+    /* The engine has given the run to another coordinator, or ended it. Does not return. */
+    void (*deposed)(void *context);
+    /* Before a slot's agent is started. No agent from another place is let in. */
+    void (*placed)(void *context, int slot, const char *place, const char *host);
+    /* Where the slot's current grant was placed, also by an earlier coordinator; or NULL. */
+    const char *(*placement)(void *context, int slot);
+    bool (*has_joined)(void *context, int slot);
+    /* Keeps a private file of this name in every slot's scratch directory. */
+    void (*share)(void *context, const char *name, const void *bytes, size_t len);
+    double (*progress)(void *context); /* from 0 to 1 */
+} hd_cluster_host;
 
 typedef struct {
     const hd_job *job;
@@ -52,8 +79,34 @@ typedef enum {
     HD_FATE_DEAD,
 } hd_fate;
 
+/* The main functions of the roles, for an engine whose nodes start this program anew. */
+typedef struct {
+    int (*coordinate)(const hd_job *job, const hd_run *run, int client);
+    int (*keep_slot)(const hd_agent_setup *setup);
+} hd_roles;
+
+/* What an engine for a cluster has besides. Its runs go on without their client. */
+typedef struct {
+    /* In the client. The caller frees the store's URL. */
+    char *(*default_store)(hd_error *err);
+    /* Publishes a lease of epoch 0, so that the run can be found and killed, and then submits it.
+     * The handle in a lease has the engine's name for the run as "application". */
+    int (*submit)(const hd_job *job, const hd_run *run, hd_error *err);
+    /* At once, with no grace time. */
+    int (*kill)(const json_t *handle, const char *why, hd_error *err);
+
+    /* On a node, as `howdah node ENGINE RUN`. Returns the exit status, or -1. */
+    int (*enter)(const hd_roles *roles, hd_error *err);
+
+    /* In the coordinator: where the other nodes can reach this one. */
+    int (*own_address)(const hd_job *job, hd_address *address, hd_error *err);
+    /* Asks for no more slots on the host. False if it cannot be spared. */
+    bool (*avoid)(void *engine, const char *host);
+} hd_cluster;
+
 typedef struct {
     const char *name;
+    const hd_cluster *cluster; /* NULL if runs stay on this machine; else can.is_remote is set */
     hd_gang_engine can;
     bool sizes_roles; /* otherwise all roles must ask for the same resources */
 
@@ -61,11 +114,13 @@ typedef struct {
 
     /* Refuses, before anything starts, a job that could never run here. */
     int (*check)(hd_job *job, hd_error *err);
-    /* Starts the coordinator. Returns a socket to it, whose closing stops an attached run. */
+    /* Without a cluster: starts the coordinator. Returns a socket to it, whose closing stops an
+     * attached run. */
     int (*launch)(const hd_launch *launch, hd_error *err);
-    /* For a reader, given the handle in the lease. */
-    hd_fate (*fate)(const json_t *handle);
-    /* Ends whatever a run left behind when all of its own processes died at once. */
+    /* For a reader, given the handle in the lease. May set *news to the engine's own words, which
+     * the caller frees. */
+    hd_fate (*fate)(const json_t *handle, char **news);
+    /* Ends whatever a run left behind when all of its own processes died at once. May be NULL. */
     void (*clean_up)(const hd_run *run, const json_t *handle);
 
     /* In the coordinator. */
@@ -77,8 +132,9 @@ typedef struct {
     void (*release)(void *engine, int slot, int grant);
     /* A child of the coordinator may have ended. May be NULL. */
     void (*reap)(void *engine);
-    /* All slots are released. Returns when nothing of them is left. */
-    void (*close)(void *engine);
+    /* All slots are released. Returns when nothing of them is left. A cluster is told the outcome.
+     */
+    void (*close)(void *engine, const json_t *summary);
 } hd_engine;
 
 /* Ends with NULL. */

@@ -16,6 +16,7 @@ const hd_fault_traits hd_faults[HD_FAULT_KINDS] = {
     [HD_FAULT_PORT] = {"port", .from_outside = true, .free_retries = 3},
     [HD_FAULT_SETUP] = {"setup", HD_EXIT_FAILURE, true},
     [HD_FAULT_FRAMEWORK] = {"framework", HD_EXIT_FAILURE, .permanent = true},
+    [HD_FAULT_ENGINE] = {"engine", HD_EXIT_FAILURE, true, .permanent = true},
     [HD_FAULT_LOST] = {"lost", HD_EXIT_FAILURE, true},
     [HD_FAULT_PREEMPTED] = {"preempted", HD_EXIT_FAILURE, true, .free_retries = 100},
     [HD_FAULT_STALL] = {"stall", HD_EXIT_TIMEOUT},

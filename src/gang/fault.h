@@ -16,6 +16,7 @@ typedef enum {
     HD_FAULT_PORT,      /* something else took the port between its reservation and its use */
     HD_FAULT_SETUP,     /* Howdah could not prepare a slot or a framework's service */
     HD_FAULT_FRAMEWORK, /* the processes did not play their part in the framework */
+    HD_FAULT_ENGINE,    /* the engine will never give what the job asks for */
     HD_FAULT_LOST,      /* a slot or a coordinator is gone */
     HD_FAULT_PREEMPTED,
     HD_FAULT_STALL,
@@ -54,8 +55,9 @@ typedef struct {
     hd_echo echo;
     int host;        /* equal for slots that share a clock; -1 if host_us means nothing */
     int64_t host_us; /* when it happened, by that clock */
-    int64_t seen_ms; /* when the coordinator first heard of it */
-    int note;        /* the caller's own handle on its description, carried along */
+    int64_t
+        seen_ms; /* when the coordinator first heard of it; only a lost slot comes with its own */
+    int note;    /* the caller's own handle on its description, carried along */
 } hd_fault;
 
 /* Faults on different hosts that are heard of within this time cannot be ordered. */

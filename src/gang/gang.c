@@ -1,4 +1,5 @@
 #include "gang/gang.h"
+#include <string.h>
 
 #define NEVER INT64_MAX
 
@@ -236,7 +237,7 @@ static void save_outputs(hd_gang *gang)
 {
     enter(gang, HD_SAVING, HD_SAVE_MS);
     EACH_SLOT (slot) {
-        set_owing(gang, slot, slot->ran && gang->job->outputs.count);
+        set_owing(gang, slot, slot->ran && (gang->job->outputs.count || gang->engine.is_remote));
         if (slot->owes)
             give_order(gang, slot, HD_ORDER_SAVE);
     }
@@ -259,6 +260,10 @@ static bool take_restart(hd_gang *gang, hd_fault_kind kind)
 {
     if (hd_faults[kind].permanent)
         return false;
+    if (gang->job->healthy_ms && gang->started_ms <= gang->now_ms - gang->job->healthy_ms) {
+        gang->restarts_used = 0;
+        memset(gang->free_retries_used, 0, sizeof gang->free_retries_used);
+    }
     return gang->free_retries_used[kind]++ < hd_faults[kind].free_retries ||
            gang->restarts_used++ < gang->job->restarts;
 }
@@ -325,7 +330,7 @@ static bool has_more_than_echoes(const hd_gang *gang)
 /* False if the fault adds nothing. */
 static bool keep_fault(hd_gang *gang, hd_fault fault)
 {
-    fault.seen_ms = gang->now_ms;
+    fault.seen_ms = fault.proc < 0 && fault.seen_ms ? fault.seen_ms : gang->now_ms;
     process_state *process = fault.proc >= 0 ? process_of(gang, fault.slot, fault.proc) : NULL;
     if (process && process->exited)
         return false;

@@ -101,6 +101,7 @@ typedef struct {
 typedef struct {
     bool replaces_slots;       /* otherwise losing one means asking for all again */
     bool outlives_coordinator; /* its slots do */
+    bool is_remote;            /* a slot has files to save even if the job has no outputs */
 } hd_gang_engine;
 
 /* Borrows the job. */

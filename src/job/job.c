@@ -263,6 +263,7 @@ int hd_job_resolve(hd_job *job, hd_error *err)
     fall_back(&job->grace_ms, 10000);
     fall_back(&job->start_timeout_ms, 600000);
     fall_back(&job->timeout_ms, 0);
+    fall_back(&job->healthy_ms, INT64_C(12) * 3600000);
     fall_back(&job->stall_timeout_ms, 0);
     job->engine = job->engine ?: hd_copy("local");
     job->framework = job->framework ?: hd_copy(HD_DEFAULT_FRAMEWORK);

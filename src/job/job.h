@@ -44,6 +44,8 @@ typedef struct {
 typedef struct {
     char *name, *engine, *queue, *framework, *store;
     char *workdir, *python, *checkpoint_dir, *interface;
+    hd_strings tags;
+    char *acl_view, *acl_modify, *keytab, *principal;
     hd_port_range ports;
     json_t *env; /* name to value; null until resolved for one that comes from the caller */
     hd_strings outputs;
@@ -52,7 +54,7 @@ typedef struct {
     hd_strings files, archives; /* see attachment.h */
     bool ship;
     int64_t restarts, grace_ms, start_timeout_ms;
-    int64_t timeout_ms, stall_timeout_ms; /* 0 for none */
+    int64_t timeout_ms, stall_timeout_ms, healthy_ms; /* 0 for none */
 
     hd_role top; /* a role's keys given outside any role, which the roles inherit */
     hd_role *roles;

@@ -24,8 +24,14 @@ const hd_option hd_options[] = {
     {"linger", 0, "TIME", "how long a sidecar may outlast the tasks (default 5s)",
      ROLE(DURATION, linger_ms)},
     {"name", 0, "NAME", "the run's name (default: the program's)", JOB(TEXT, name)},
-    {"on", 0, "ENGINE", "where to run: local", JOB(TEXT, engine)},
+    {"on", 0, "ENGINE", "where to run: local (default) or yarn", JOB(TEXT, engine)},
     {"queue", 0, "QUEUE", "queue, on a cluster", JOB(TEXT, queue)},
+    {"tag", 0, "TAG", "a tag of the application, on YARN; repeatable", JOB(LIST, tags)},
+    {"acl-view", 0, "ACL", "who else may see the application, on YARN", JOB(TEXT, acl_view)},
+    {"acl-modify", 0, "ACL", "who else may kill it", JOB(TEXT, acl_modify)},
+    {"keytab", 0, "FILE", "log in to Kerberos with this, for as long as the run lasts",
+     JOB(PATH, keytab)},
+    {"principal", 0, "NAME", "which of the keytab's (default: the first)", JOB(TEXT, principal)},
     {"framework", 0, "NAME",
      "torch (default), tensorflow, jax, xgboost, dmlc, horovod, mpi or none", JOB(TEXT, framework)},
     {"store", 0, "URL", "where records go (default: HOWDAH_STORE)", JOB(PATH, store)},
@@ -44,13 +50,15 @@ const hd_option hd_options[] = {
      JOB(PATH, checkpoint_dir)},
     {"restarts", 0, "N", "restart the gang after a fault, up to N times", JOB(COUNT, restarts), 0,
      10000},
+    {"healthy-after", 0, "TIME", "an attempt this long resets the count of restarts (default 12h)",
+     JOB(DURATION, healthy_ms)},
     {"grace", 0, "TIME", "from SIGTERM to SIGKILL (default 10s)", JOB(DURATION, grace_ms)},
     {"start-timeout", 0, "TIME", "for the gang to be complete (default 10m)",
      JOB(DURATION, start_timeout_ms), 1},
     {"timeout", 0, "TIME", "for the whole run, from its first start", JOB(DURATION, timeout_ms)},
     {"stall-timeout", 0, "TIME", "fail an attempt whose tasks are silent this long",
      JOB(DURATION, stall_timeout_ms)},
-    {"interface", 0, "NAME", "network interface for the gang (default: loopback)",
+    {"interface", 0, "NAME", "network interface for the gang (default: found out)",
      JOB(TEXT, interface)},
     {"port-range", 0, "FIRST-LAST", "ports for the tasks and trackers", JOB(PORTS, ports)},
     {0},
@@ -109,7 +117,7 @@ static int set_path(char **field, const char *text, const char *base)
 
 static int set_source(char **field, const char *text, const char *base)
 {
-    if (!hd_equal(text, "current") && !hd_starts_with(text, "sha256:"))
+    if (!hd_equal(text, "current") && !hd_equal(text, "none") && !hd_starts_with(text, "sha256:"))
         return set_path(field, text, base);
     hd_replace(field, text);
     return 0;
@@ -118,7 +126,7 @@ static int set_source(char **field, const char *text, const char *base)
 static int add_source(hd_strings *field, const char *text, const char *base)
 {
     HD_AUTO(text) char *source = NULL;
-    set_source(&source, text, base);
+    (hd_equal(text, "none") ? set_path : set_source)(&source, text, base);
     if (!hd_strings_has(field, source))
         hd_strings_add(field, source);
     return 0;

@@ -15,7 +15,7 @@ typedef enum {
     HD_OPTION_KIND,     /* int64_t */
     HD_OPTION_PORTS,    /* hd_port_range */
     HD_OPTION_LIST,     /* hd_strings; each use adds one */
-    HD_OPTION_SOURCE,   /* char *; as a path, unless it is "current" or a reference */
+    HD_OPTION_SOURCE,   /* char *; as a path, unless it is "current", "none" or a reference */
     HD_OPTION_SOURCES,  /* hd_strings; each use adds one of those */
     HD_OPTION_SWITCH,   /* bool */
     HD_OPTION_COMMAND,  /* hd_strings; text is split into words */
@@ -63,6 +63,8 @@ int hd_job_set_command(hd_job *job, char *const *words, hd_error *err);
 
 /* A resolved job as a job file that gives it again. Secrets are left out: see variables.h. */
 json_t *hd_job_to_json(const hd_job *job);
+/* For the way to a cluster's nodes, and never for a record. */
+json_t *hd_job_to_json_with_secrets(const hd_job *job);
 
 /* Whether its field is in an hd_role or, with is_role false, in an hd_job. */
 bool hd_option_is_field_of(const hd_option *option, bool is_role);

@@ -61,3 +61,12 @@ json_t *hd_job_to_json(const hd_job *job)
         add_fields(hd_json_child(roles, job->roles[i].name), &job->roles[i], true);
     return object;
 }
+
+json_t *hd_job_to_json_with_secrets(const hd_job *job)
+{
+    json_t *object = hd_job_to_json(job), *roles = json_object_get(object, "roles");
+    json_object_set(object, "env", job->env);
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++)
+        json_object_set(json_object_get(roles, role->name), "env", role->env);
+    return object;
+}

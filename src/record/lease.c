@@ -5,9 +5,14 @@
 int hd_lease_renew(const hd_run *run, hd_lease *lease, hd_error *err)
 {
     lease->expires_ms = hd_clock_wall_ms() + HD_LEASE_MS;
+    return hd_lease_save(run, lease, err);
+}
+
+int hd_lease_save(const hd_run *run, const hd_lease *lease, hd_error *err)
+{
     HD_AUTO(json)
     json_t *stored = hd_must(json_pack(
-        "{si sI sI ss sO?}", "format", HD_FORMAT, "epoch", (json_int_t)lease->epoch, "expires_ms",
+        "{si sI sI ss? sO?}", "format", HD_FORMAT, "epoch", (json_int_t)lease->epoch, "expires_ms",
         (json_int_t)lease->expires_ms, "address", lease->address, "handle", lease->handle));
     return hd_run_save(run, HD_LEASE_FILE, stored, err);
 }
@@ -24,6 +29,11 @@ int hd_lease_load(const hd_run *run, hd_lease *lease, hd_error *err)
         .handle = json_incref(json_object_get(stored, "handle")),
     };
     return 0;
+}
+
+int hd_lease_fetch(const hd_run *run, hd_lease *lease, hd_error *err)
+{
+    return hd_lease_load(&(hd_run){run->id, run->url}, lease, err);
 }
 
 void hd_drop_lease(hd_lease *lease)

@@ -12,11 +12,12 @@
 #include "base/units.h"
 #include "fs/fs.h"
 #include "record/append.h"
+#include "record/lease.h"
 #include "record/stream.h"
 
 #define LARGEST_SEGMENT (8 * HD_MIB)
 #define SENT_FILE "sent"
-enum { THREADS = 4 };
+enum { THREADS = 4, LONGEST_INTERVAL_MS = 60000 };
 
 typedef struct {
     char *name;
@@ -34,6 +35,7 @@ struct hd_mirror {
     mirrored *files;
     size_t count;
     char *lease, *summary; /* as last sent */
+    bool of_node, deposed;
 };
 
 hd_mirror *hd_mirror_new(const hd_run *run)
@@ -92,9 +94,28 @@ static int send_text(hd_mirror *mirror, const char *name, const char *text, char
     return 0;
 }
 
+/* On a cluster, a successor has a spool of its own. Its lease is put in ours, where the coordinator
+ * learns that it was replaced. */
+static int check_in_charge(hd_mirror *mirror, hd_error *err)
+{
+    HD_AUTO(lease) hd_lease own = {0}, stored = {0};
+    if (!mirror->deposed && (hd_lease_load(mirror->run, &own, err) < 0 ||
+                             hd_lease_fetch(mirror->run, &stored, err) < 0))
+        return -1;
+    if (stored.epoch > own.epoch)
+        hd_lease_save(mirror->run, &stored, err);
+    mirror->deposed = mirror->deposed || stored.epoch > own.epoch;
+    return mirror->deposed ? hd_fail(err, 0, NULL, "another coordinator has taken over") : 0;
+}
+
 int hd_mirror_send_lease(hd_mirror *mirror, hd_error *err)
 {
+    if (mirror->of_node)
+        return 0;
     HD_AUTO(text) char *lease = read_text(mirror, HD_LEASE_FILE);
+    if (mirror->run->secret && mirror->lease && !hd_equal(lease, mirror->lease) &&
+        check_in_charge(mirror, err) < 0)
+        return -1;
     return send_text(mirror, HD_LEASE_FILE, lease, &mirror->lease, err);
 }
 
@@ -235,9 +256,8 @@ static int send_round(hd_mirror *mirror, int round, hd_error *err)
     }
 }
 
-int hd_mirror_send(hd_mirror *mirror, hd_error *err)
+int hd_mirror_send_history(hd_mirror *mirror, hd_error *err)
 {
-    HD_AUTO(text) char *summary = read_text(mirror, HD_SUMMARY_FILE);
     note_file(mirror, HD_EVENTS_FILE, true);
     if (note_tree(mirror, "logs", true, ORDERS, err) < 0 ||
         note_tree(mirror, "logs", true, DATA, err) < 0 ||
@@ -248,7 +268,26 @@ int hd_mirror_send(hd_mirror *mirror, hd_error *err)
     for (int round = 0; round < ROUNDS; round++)
         if (send_round(mirror, round, err) < 0)
             return -1;
+    return 0;
+}
+
+int hd_mirror_send(hd_mirror *mirror, hd_error *err)
+{
+    HD_AUTO(text) char *summary = read_text(mirror, HD_SUMMARY_FILE);
+    if (hd_mirror_send_history(mirror, err) < 0)
+        return -1;
     return send_text(mirror, HD_SUMMARY_FILE, summary, &mirror->summary, err);
+}
+
+int hd_mirror_send_from_node(hd_mirror *mirror, hd_error *err)
+{
+    mirror->of_node = true;
+    return hd_mirror_send_history(mirror, err);
+}
+
+int64_t hd_mirror_interval_ms(int64_t age_ms)
+{
+    return HD_MIN(age_ms / 60, LONGEST_INTERVAL_MS);
 }
 
 int hd_mirror_finish(hd_mirror *mirror, hd_error *err)

@@ -18,6 +18,17 @@ int hd_mirror_send_lease(hd_mirror *mirror, hd_error *err);
  * their order, that before the events, and those before the summary. */
 int hd_mirror_send(hd_mirror *mirror, hd_error *err);
 
+/* The same without the summary. */
+int hd_mirror_send_history(hd_mirror *mirror, hd_error *err);
+
+/* For the spool of a cluster's node, which has its tasks' reports and log directory to send. Its
+ * lease is only a copy. */
+int hd_mirror_send_from_node(hd_mirror *mirror, hd_error *err);
+
+/* Each pass makes a segment of every log that grew, and a store minds many small files. So the
+ * passes grow rarer as a run grows old. */
+int64_t hd_mirror_interval_ms(int64_t age_ms);
+
 /* Sends the rest of a run that has ended, and removes the spool. */
 int hd_mirror_finish(hd_mirror *mirror, hd_error *err);
 

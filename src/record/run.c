@@ -1,5 +1,6 @@
 #include "record/run.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -15,6 +16,7 @@
 
 #define LARGEST_FILE HD_GIB
 #define RESERVE_FILE ".reserve"
+#define SECRET_FILE "secret"
 #define STORE_HINT "choose a place that you can write with --store or HOWDAH_STORE"
 
 char *hd_store_url(const char *asked, hd_error *err)
@@ -69,7 +71,7 @@ static int64_t created_ms(const char *id)
     return timegm(&utc) * INT64_C(1000) + strtol(ms, NULL, 10);
 }
 
-static bool is_id(const char *name)
+bool hd_is_run_id(const char *name)
 {
     return strspn(name, "0123456789") == 8 && name[8] == '-' && strlen(name) == 22;
 }
@@ -81,7 +83,7 @@ int hd_store_list(const char *store, hd_strings *ids, hd_error *err)
     if (hd_fs_list(url, &listing, err) < 0)
         return err->cause == ENOENT ? 0 : -1;
     for (size_t i = 0; i < listing.count; i++)
-        if (listing.entries[i].is_dir && is_id(listing.entries[i].name))
+        if (listing.entries[i].is_dir && hd_is_run_id(listing.entries[i].name))
             hd_strings_add(ids, listing.entries[i].name);
     return 0;
 }
@@ -111,6 +113,8 @@ void hd_run_free(hd_run *run)
     free(run->id);
     free(run->url);
     free(run->dir);
+    free(run->secret);
+    json_decref(run->restored);
     free(run);
 }
 
@@ -140,31 +144,49 @@ static int write_first_files(const hd_run *run, const hd_job *job, hd_error *err
     return hd_run_save(run, HD_SUMMARY_FILE, summary, err);
 }
 
-static int fill(hd_run *run, const hd_job *job, hd_error *err)
+static int make_secret(hd_run *run, hd_error *err)
+{
+    enum { LETTERS = 50 }; /* 250 bits */
+    run->secret = hd_alloc(LETTERS + 1, 1);
+    hd_random_name(run->secret, LETTERS + 1);
+    HD_AUTO(text) char *url = hd_format("%s/" SECRET_FILE, run->url);
+    return hd_fs_save(url, run->secret, LETTERS, 0600, err);
+}
+
+char *hd_run_load_secret(const hd_run *run, hd_error *err)
+{
+    HD_AUTO(text) char *url = hd_format("%s/" SECRET_FILE, run->url);
+    size_t len;
+    return hd_fs_load(url, HD_KIB, &len, err);
+}
+
+static int fill(hd_run *run, const hd_job *job, bool for_cluster, hd_error *err)
 {
     /* Straight to the store, so that one that cannot be written is refused before the start. */
-    if (hd_fs_mkdir(run->url, 0700, err) < 0 || write_first_files(run, job, err) < 0)
+    if (hd_fs_mkdir(run->url, 0700, err) < 0 || (for_cluster && make_secret(run, err) < 0) ||
+        write_first_files(run, job, err) < 0)
         return hd_refuse(err, err->hint[0] ? err->hint : STORE_HINT,
                          "cannot write to the store %s: %s", job->store, err->text);
-    if (!run->dir && (make_spool(run, err) < 0 || write_first_files(run, job, err) < 0))
+    if (!run->dir && !for_cluster &&
+        (make_spool(run, err) < 0 || write_first_files(run, job, err) < 0))
         return -1;
-    HD_AUTO(text) char *logdir = hd_format("%s/logdir", run->dir);
+    HD_AUTO(text) char *logdir = run->dir ? hd_format("%s/logdir", run->dir) : NULL;
     HD_AUTO(text) char *checkpoints = hd_run_checkpoint_dir(run, job);
-    if (hd_dir_make(logdir, 0700, err) < 0 || hd_fs_mkdir(checkpoints, 0700, err) < 0)
+    if ((logdir && hd_dir_make(logdir, 0700, err) < 0) || hd_fs_mkdir(checkpoints, 0700, err) < 0)
         return hd_refuse(err, "check --checkpoint-dir and --store", "%s", err->text);
     return 0;
 }
 
-hd_run *hd_run_create(const hd_job *job, hd_error *err)
+hd_run *hd_run_create(const hd_job *job, bool for_cluster, hd_error *err)
 {
     HD_AUTO(text) char *id = new_id();
     HD_AUTO(run) hd_run *run = hd_run_at(job->store, id);
-    if (fill(run, job, err) == 0)
+    if (fill(run, job, for_cluster, err) == 0)
         return HD_TAKE(run);
     hd_error ignored;
     if (run->dir)
         hd_tree_remove(run->dir, &ignored);
-    if (hd_run_is_spooled(run))
+    if (!hd_fs_local_path(run->url))
         hd_fs_remove(run->url, true, &ignored);
     return NULL;
 }
@@ -177,9 +199,39 @@ static bool has_summary(const char *store, const char *id)
     return hd_fs_stat(url, &entry, &err) == 0 || err.cause != ENOENT;
 }
 
+char *hd_run_store(const hd_run *run)
+{
+    return hd_copy_part(run->url, strlen(run->url) - strlen("/runs/") - strlen(run->id));
+}
+
+/* NULL for what cannot be an alias, which starts with a letter. */
+static char *alias_url(const char *store, const char *alias)
+{
+    bool fits = isalpha((unsigned char)*alias) && !strchr(alias, '/') && !hd_equal(alias, "last");
+    return fits ? hd_format("%s/aliases/%s", store, alias) : NULL;
+}
+
+int hd_run_add_alias(const hd_run *run, const char *alias, hd_error *err)
+{
+    HD_AUTO(text) char *store = hd_run_store(run), *url = alias_url(store, alias);
+    return hd_fs_save(url, run->id, strlen(run->id), 0600, err);
+}
+
+int hd_run_remove_alias(const hd_run *run, const char *alias, hd_error *err)
+{
+    HD_AUTO(text) char *store = hd_run_store(run), *url = alias_url(store, alias);
+    return url && hd_fs_remove(url, false, err) < 0 && err->cause != ENOENT ? -1 : 0;
+}
+
 hd_run *hd_run_find(const char *store, const char *name, hd_error *err)
 {
-    if (is_id(name) && !strchr(name, '/') && has_summary(store, name))
+    size_t len;
+    HD_AUTO(text) char *alias = alias_url(store, name);
+    HD_AUTO(text) char *meant = alias ? hd_fs_load(alias, HD_KIB, &len, err) : NULL;
+    if (alias && !meant && err->cause != ENOENT)
+        return NULL;
+    name = meant ?: name;
+    if (hd_is_run_id(name) && !strchr(name, '/') && has_summary(store, name))
         return hd_run_at(store, name);
     HD_AUTO(strings) hd_strings ids = {0};
     if (hd_store_list(store, &ids, err) < 0)
@@ -204,6 +256,7 @@ hd_run *hd_run_find(const char *store, const char *name, hd_error *err)
     else
         hd_refuse(err, "give an id from `howdah ls`, the start of one, or \"last\"",
                   "%s has no run \"%.60s\"", store, name);
+    err->cause = ENOENT;
     return NULL;
 }
 
@@ -271,7 +324,7 @@ char *hd_run_checkpoint_dir(const hd_run *run, const hd_job *job)
 bool hd_is_run_checkpoint_dir(const char *url)
 {
     HD_AUTO(text) char *run = hd_path_parent(url);
-    return hd_ends_with(url, "/checkpoints") && is_id(hd_path_name(run));
+    return hd_ends_with(url, "/checkpoints") && hd_is_run_id(hd_path_name(run));
 }
 
 json_t *hd_summary_new(const hd_run *run, const hd_job *job)

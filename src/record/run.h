@@ -9,6 +9,14 @@ typedef struct {
     char *id;
     char *url; /* in the store */
     char *dir; /* on local disk; NULL if the store is remote and this machine has no spool */
+
+    /* The rest is for a run on a cluster. */
+    char *secret;     /* of its links; NULL in a reader */
+    json_t *restored; /* a successor's spool lacks the first bytes of these files: name to count */
+    /* Reads a growing file from the coordinator, which is ahead of the store. -1 to ask the store.
+     */
+    ssize_t (*relay)(void *context, const char *name, int64_t offset, char *bytes, size_t len);
+    void *relay_context;
 } hd_run;
 
 #define HD_JOB_FILE "job.json"
@@ -25,13 +33,28 @@ int hd_store_check(const char *store, hd_error *err);
 /* Adds the ids of a store's runs, oldest first. A store that does not exist has none. */
 int hd_store_list(const char *store, hd_strings *ids, hd_error *err);
 
-/* Makes a new run, with its job and a summary that says `pending`. */
-hd_run *hd_run_create(const hd_job *job, hd_error *err);
+/* Makes a new run, with its job and a summary that says `pending`. One for a cluster gets a
+ * secret, and no spool on this machine. */
+hd_run *hd_run_create(const hd_job *job, bool for_cluster, hd_error *err);
+
+/* The secret of a run on a cluster, from its private file. The caller frees. */
+char *hd_run_load_secret(const hd_run *run, hd_error *err);
+
+/* Lets the run be found by the name that its engine gave it, such as an application's id. */
+int hd_run_add_alias(const hd_run *run, const char *alias, hd_error *err);
+int hd_run_remove_alias(const hd_run *run, const char *alias, hd_error *err);
+
+/* The store that holds it. The caller frees. */
+char *hd_run_store(const hd_run *run);
+
+/* Whether the text has the form of an id. */
+bool hd_is_run_id(const char *name);
 
 /* Does not ask the store whether it exists. */
 hd_run *hd_run_at(const char *store, const char *id);
 
-/* `name` is an id, a unique prefix of one, or "last". */
+/* `name` is an id, a unique prefix of one, an alias, or "last". The cause is ENOENT if the store
+ * has no such run. */
 hd_run *hd_run_find(const char *store, const char *name, hd_error *err);
 
 void hd_run_free(hd_run *run);

@@ -97,6 +97,11 @@ static ssize_t read_segments(hd_stream *stream, const char *url, int64_t offset,
 
 ssize_t hd_stream_read(hd_stream *stream, int64_t offset, char *bytes, size_t len, hd_error *err)
 {
+    const hd_run *run = stream->run;
+    ssize_t relayed =
+        run->relay ? run->relay(run->relay_context, stream->name, offset, bytes, len) : -1;
+    if (relayed >= 0)
+        return relayed;
     HD_AUTO(text) char *url = hd_run_source(stream->run, stream->name);
     const char *path = hd_fs_local_path(url);
     if (!path)
@@ -147,6 +152,13 @@ int hd_stream_next_line(hd_stream *stream, char **line, size_t *len, hd_error *e
             newline = memchr(at, '\n', got);
         } while (!newline && stream->end < stream->capacity);
     }
+}
+
+void hd_stream_rewind(hd_stream *stream)
+{
+    hd_fs_listing_clear(&stream->segments);
+    stream->start = stream->end = 0;
+    stream->position = 0;
 }
 
 int64_t hd_stream_position(const hd_stream *stream)

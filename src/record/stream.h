@@ -23,6 +23,9 @@ ssize_t hd_stream_read(hd_stream *stream, int64_t offset, char *bytes, size_t le
  * there is none yet: a line that is still being written is not a line. */
 int hd_stream_next_line(hd_stream *stream, char **line, size_t *len, hd_error *err);
 
+/* Goes back to the first line, and forgets what the store was seen to hold. */
+void hd_stream_rewind(hd_stream *stream);
+
 /* How many bytes the lines so far had. */
 int64_t hd_stream_position(const hd_stream *stream);
 

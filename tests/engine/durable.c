@@ -67,8 +67,9 @@ static void release(void *engine, int slot, int grant)
     ((durable *)engine)->slots[slot].grant = 0;
 }
 
-static void close_engine(void *engine)
+static void close_engine(void *engine, const json_t *summary)
 {
+    (void)summary;
     durable *self = engine;
     event_free(self->poll);
     free(self->slots);
@@ -102,8 +103,9 @@ static int launch(const hd_launch *run, hd_error *err)
     return ends[0];
 }
 
-static hd_fate fate(const json_t *handle)
+static hd_fate fate(const json_t *handle, char **news)
 {
+    (void)news;
     return kill((pid_t)hd_json_int(handle, "supervisor", 1), 0) == 0 ? HD_FATE_ALIVE
                                                                      : HD_FATE_KILLED;
 }

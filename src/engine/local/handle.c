@@ -40,8 +40,9 @@ static bool same(const json_t *a, const json_t *b, const char *key)
     return json_equal(json_object_get(a, key), json_object_get(b, key));
 }
 
-hd_fate hd_local_fate(const json_t *handle)
+hd_fate hd_local_fate(const json_t *handle, char **news)
 {
+    (void)news;
     HD_AUTO(json) json_t *here = describe_machine();
     /* Another user's processes may be hidden, and two machines may have one name. */
     if (!same(here, handle, "boot") || !same(here, handle, "pid_space") ||

@@ -195,8 +195,9 @@ static void release(void *engine, int slot, int grant)
     self->slots[slot] = (local_slot){0};
 }
 
-static void close_engine(void *engine)
+static void close_engine(void *engine, const json_t *summary)
 {
+    (void)summary;
     local *self = engine;
     for (int i = 0; i < self->host.job->slot_count; i++)
         release(self, i, 0);

@@ -11,7 +11,7 @@ void hd_local_devices(const hd_job *job, hd_strings *devices);
 
 /* handle.c: this process, as a reader can find it again. */
 json_t *hd_local_handle(const char *cgroup);
-hd_fate hd_local_fate(const json_t *handle);
+hd_fate hd_local_fate(const json_t *handle, char **news);
 void hd_local_clean_up(const hd_run *run, const json_t *handle);
 
 /* cgroup.c. With a cgroup (v2), nothing that a run starts can hide from a later clean-up. */

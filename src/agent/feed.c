@@ -1,0 +1,178 @@
+/* A remote slot's logs, from their files to the coordinator. Each piece is answered with the size
+ * that the coordinator has, so nothing is lost or doubled when a link or a coordinator is replaced,
+ * and so little is ever under way that no order or event waits behind output. */
+#include <fcntl.h>
+#include <string.h>
+
+#include "agent/node.h"
+
+enum { PIECE = 64 << 10, MOST_UNDER_WAY = 4 };
+
+typedef struct {
+    char *name;
+    int attempt, proc;
+    int64_t size, arrived;
+    bool ended;
+    bool has_news; /* other than bytes: its end, or that we do not know what has arrived */
+    bool under_way, put_off;
+} fed_log;
+
+struct hd_feed {
+    hd_agent *agent;
+    fed_log *logs;
+    size_t count, turn;
+    int under_way;
+    struct event *pump, *deadline;
+    void (*then)(hd_agent *agent);
+};
+
+static bool is_behind(const fed_log *log)
+{
+    return log->under_way || log->has_news || log->arrived < log->size;
+}
+
+static void send_piece(struct hd_feed *feed, fed_log *log)
+{
+    static char bytes[PIECE];
+    HD_AUTO(text) char *path = hd_agent_log_path(feed->agent, log->attempt, log->name);
+    size_t wanted = HD_MIN(HD_MAX(log->size - log->arrived, 0), (int64_t)PIECE);
+    HD_AUTO(fd) int fd = wanted ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    ssize_t got = fd < 0 ? 0 : pread(fd, bytes, wanted, log->arrived);
+    if (wanted && got <= 0) /* someone has removed it */
+        log->size = log->arrived;
+    got = HD_MAX(got, 0);
+    HD_AUTO(json)
+    json_t *message = hd_must(
+        json_pack("{ss si si sb sI sb}", "event", "log", "attempt", log->attempt, "proc", log->proc,
+                  "stderr", hd_ends_with(log->name, ".stderr"), "offset", (json_int_t)log->arrived,
+                  "ended", log->ended && log->arrived + got >= log->size));
+    hd_link_send_with(feed->agent->link, message, bytes, got);
+    log->has_news = false;
+    log->under_way = true;
+    feed->under_way++;
+}
+
+HD_CALLBACK(on_awaited)
+{
+    struct hd_feed *feed = context;
+    event_del(feed->deadline);
+    if (feed->then)
+        HD_TAKE(feed->then)(feed->agent);
+}
+
+HD_CALLBACK(on_pump)
+{
+    struct hd_feed *feed = context;
+    bool behind = false;
+    size_t first = feed->turn;
+    /* In turns, so that a flood in one log does not hold up the others. */
+    for (size_t i = 0; i < feed->count; i++) {
+        fed_log *log = &feed->logs[(first + i) % feed->count];
+        behind = behind || is_behind(log);
+        if (!is_behind(log) || log->under_way || log->put_off || !feed->agent->link ||
+            feed->under_way == MOST_UNDER_WAY)
+            continue;
+        send_piece(feed, log);
+        feed->turn = first + i + 1;
+    }
+    if (!behind && feed->then)
+        hd_loop_soon(feed->deadline);
+}
+
+struct hd_feed *hd_feed_new(hd_agent *agent)
+{
+    struct hd_feed *feed = HD_NEW(struct hd_feed);
+    *feed = (struct hd_feed){agent, .pump = hd_loop_timer(agent->node->loop, on_pump, feed),
+                             .deadline = hd_loop_timer(agent->node->loop, on_awaited, feed)};
+    return feed;
+}
+
+void hd_feed_free(struct hd_feed *feed)
+{
+    if (!feed)
+        return;
+    for (size_t i = 0; i < feed->count; i++)
+        free(feed->logs[i].name);
+    event_free(feed->pump);
+    event_free(feed->deadline);
+    free(feed->logs);
+    free(feed);
+}
+
+static fed_log *find(const struct hd_feed *feed, int64_t attempt, int64_t proc, bool is_stderr)
+{
+    for (fed_log *log = feed->logs; log < feed->logs + feed->count; log++)
+        if (log->attempt == attempt && log->proc == proc &&
+            hd_ends_with(log->name, ".stderr") == is_stderr)
+            return log;
+    return NULL;
+}
+
+/* The last attempt's logs are kept in mind, since a successor may lack their ends. */
+static void forget_old_logs(struct hd_feed *feed)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < feed->count; i++) {
+        if (is_behind(&feed->logs[i]) || feed->logs[i].attempt >= feed->agent->attempt - 1)
+            feed->logs[kept++] = feed->logs[i];
+        else
+            free(feed->logs[i].name);
+    }
+    feed->count = kept;
+}
+
+void hd_feed_grew(const hd_child *child, const char *name, int64_t size, bool ended)
+{
+    struct hd_feed *feed = child->agent->feed;
+    fed_log *log = find(feed, child->agent->attempt, child->proc, hd_ends_with(name, ".stderr"));
+    if (!log) {
+        forget_old_logs(feed);
+        feed->logs = hd_resize(feed->logs, feed->count + 1, sizeof *log);
+        log = &feed->logs[feed->count++];
+        *log = (fed_log){hd_copy(name), child->agent->attempt, child->proc};
+    }
+    log->size = size;
+    log->ended = ended;
+    log->has_news = log->has_news || ended;
+    hd_loop_soon(feed->pump);
+}
+
+void hd_feed_confirm(struct hd_feed *feed, const json_t *message)
+{
+    fed_log *log = feed ? find(feed, hd_json_int(message, "attempt", -1),
+                               hd_json_int(message, "proc", -1), hd_json_flag(message, "stderr"))
+                        : NULL;
+    if (!log || !log->under_way)
+        return;
+    int64_t arrived = hd_json_int(message, "size", 0);
+    feed->agent->node->budget.sent += arrived - log->arrived;
+    log->arrived = arrived;
+    log->put_off = hd_json_flag(message, "later");
+    log->under_way = false;
+    feed->under_way--;
+    hd_loop_soon(feed->pump);
+}
+
+void hd_feed_resume(struct hd_feed *feed, bool reconnected)
+{
+    if (!feed)
+        return;
+    for (fed_log *log = feed->logs; log < feed->logs + feed->count; log++) {
+        log->put_off = false;
+        log->under_way = log->under_way && !reconnected;
+        log->has_news = log->has_news || reconnected;
+    }
+    feed->under_way = reconnected ? 0 : feed->under_way;
+    hd_loop_soon(feed->pump);
+}
+
+void hd_feed_await(hd_agent *agent, int64_t patience_ms, void (*then)(hd_agent *agent))
+{
+    if (!agent->feed) {
+        then(agent);
+        return;
+    }
+    agent->feed->then = then;
+    hd_loop_after(agent->feed->deadline, patience_ms);
+    hd_loop_soon(agent->feed->pump);
+}

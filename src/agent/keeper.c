@@ -1,0 +1,145 @@
+/* The first process of a remote slot. It is its agent's parent, so whichever of the two survives
+ * ends the user's processes. It also makes the calls to the store that the agent cannot wait for.
+ */
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "agent/node.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "record/lease.h"
+#include "record/mirror.h"
+
+enum { SHORTEST_INTERVAL_MS = 2000, SEEK_MS = 250, SEEK_MS_FOR_EACH_SLOT = 5 };
+/* A Unix socket's path has 107 bytes, and Python's multiprocessing adds 32 to TMPDIR. */
+enum { LONGEST_TMPDIR = 50 };
+
+typedef struct {
+    const hd_agent_setup *setup;
+    int agent; /* a socket */
+    sem_t flush;
+    sem_t seek;
+} keeper;
+
+static void *mirror_spool(void *context)
+{
+    keeper *self = context;
+    hd_mirror *mirror = hd_mirror_new(self->setup->run);
+    for (int64_t start_ms = hd_clock_steady_ms(); mirror;) {
+        int64_t due_ms = hd_clock_wall_ms() + SHORTEST_INTERVAL_MS +
+                         hd_mirror_interval_ms(hd_clock_steady_ms() - start_ms);
+        bool asked = sem_timedwait(&self->flush,
+                                   &(struct timespec){due_ms / 1000, due_ms % 1000 * 1000000}) == 0;
+        hd_error err;
+        const char *problem = hd_mirror_send_from_node(mirror, &err) < 0 ? err.text : "";
+        if (asked)
+            send(self->agent, problem, strlen(problem) + 1, 0);
+    }
+    return NULL;
+}
+
+static void *seek_leases(void *context)
+{
+    keeper *self = context;
+    while (sem_wait(&self->seek) == 0 || errno == EINTR) {
+        HD_AUTO(lease) hd_lease lease = {0};
+        hd_error ignored; /* the agent asks again */
+        if (hd_lease_fetch(self->setup->run, &lease, &ignored) == 0)
+            hd_lease_save(self->setup->run, &lease, &ignored);
+        /* All agents lose their coordinator at once, and must not swamp the store. */
+        hd_clock_sleep_ms(SEEK_MS + SEEK_MS_FOR_EACH_SLOT * self->setup->job->slot_count);
+        while (sem_trywait(&self->seek) == 0)
+            continue;
+    }
+    return NULL;
+}
+
+static int make_place(const char *scratch, const char *name, const char *variable, hd_error *err)
+{
+    HD_AUTO(text) char *path = hd_format("%s/%s", scratch, name);
+    HD_AUTO(text) char *short_path = hd_format("/proc/%d/cwd/%s", getpid(), name);
+    if (variable)
+        setenv(variable,
+               hd_equal(variable, "TMPDIR") && strlen(path) > LONGEST_TMPDIR ? short_path : path,
+               1);
+    return hd_dir_make(path, 0700, err);
+}
+
+static int be_agent(const hd_agent_setup *setup, pid_t parent, int socket)
+{
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    return getppid() == parent ? hd_node_run(setup, socket) : HD_EXIT_FAILURE;
+}
+
+/* Returns the agent's wait status, and sets any signal that was passed on to it. */
+static int attend(keeper *self, pid_t agent, int *passed_on)
+{
+    HD_AUTO(fd) int signals = hd_process_signal_fd();
+    struct pollfd watched[] = {{signals, POLLIN}, {self->agent, POLLIN}};
+    int status = 0;
+    while (waitpid(agent, &status, WNOHANG) == 0) {
+        poll(watched, HD_COUNT(watched), -1);
+        for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;)
+            if (info.ssi_signo != SIGCHLD && kill(agent, SIGTERM) == 0)
+                *passed_on = (int)info.ssi_signo;
+        char wish;
+        ssize_t got = recv(self->agent, &wish, 1, MSG_DONTWAIT);
+        if (got == 1)
+            sem_post(wish == HD_KEEPER_FLUSH ? &self->flush : &self->seek);
+        else if (got == 0)
+            watched[1].fd = -1;
+    }
+    return status;
+}
+
+static int keep(keeper *self, hd_error *err)
+{
+    const char *scratch = self->setup->remote->scratch;
+    if (make_place(scratch, "home", "HOME", err) < 0 ||
+        make_place(scratch, "tmp", "TMPDIR", err) < 0 ||
+        make_place(self->setup->run->dir, "logdir", NULL, err) < 0)
+        return -1;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return hd_fail(err, errno, "check `ulimit -n`", "starting howdah-agent");
+    pid_t own = getpid(),
+          agent = hd_process_fork_role("howdah-agent", self->setup->run->id, ends[1], err);
+    if (agent == 0)
+        hd_process_exit(be_agent(self->setup, own, ends[1]));
+    close(ends[1]);
+    self->agent = ends[0];
+    if (agent < 0)
+        return -1;
+    pthread_t thread;
+    int cause = pthread_create(&thread, NULL, mirror_spool, self)
+                    ?: pthread_create(&thread, NULL, seek_leases, self);
+    if (cause)
+        return hd_fail(err, cause, "check `ulimit -u`", "starting a thread");
+    int signal = 0, status = attend(self, agent, &signal);
+    hd_process_sweep(0, NULL, NULL, NULL);
+    if (signal)
+        return hd_fail(err, 0, NULL, "its agent got %s", hd_show_signal(signal).text);
+    if (WIFSIGNALED(status))
+        return hd_fail(err, 0, NULL, "its agent was killed by %s",
+                       hd_show_signal(WTERMSIG(status)).text);
+    return status ? hd_fail(err, 0, NULL, "its agent exited with status %d", WEXITSTATUS(status))
+                  : 0;
+}
+
+int hd_agents_keep(const hd_agent_setup *setup)
+{
+    keeper self = {setup};
+    sem_init(&self.flush, 0, 0);
+    sem_init(&self.seek, 0, 0);
+    hd_error err;
+    /* Its threads may be in the middle of a call, and borrow all that its callers would free. */
+    _exit(keep(&self, &err) < 0 ? hd_error_print(&err) : 0);
+}

@@ -1,0 +1,25 @@
+/* How a cluster starts a role on one of its nodes. It is not for users, so help leaves it out. */
+#include "agent/agent.h"
+#include "cli/command.h"
+#include "coordinator/coordinator.h"
+
+static int node(const hd_args *args, hd_error *err)
+{
+    const hd_engine *engine = hd_engine_find(args->words[0], err);
+    if (!engine)
+        return -1;
+    if (!engine->cluster)
+        return hd_refuse(err, "use `howdah run`", "the %s engine has no nodes", engine->name);
+    return engine->cluster->enter(&(hd_roles){hd_coordinator_run, hd_agents_keep}, err);
+}
+
+const hd_command hd_command_node = {
+    .name = "node",
+    .summary = "Be a role of a run, as a cluster was told to",
+    .usage = "node ENGINE RUN",
+    .flags = (const hd_flag[]){{0}},
+    .is_hidden = true,
+    .least_words = 2,
+    .most_words = 2,
+    .run = node,
+};

@@ -1,0 +1,21 @@
+#ifndef HD_CLIENT_STORES_H
+#define HD_CLIENT_STORES_H
+#include "engine/engine.h"
+
+/* Each engine has its own default store, so a run may be in any of them unless the user names one.
+ * `asked` is the --store flag, or NULL. */
+
+/* For a new run. The caller frees. */
+char *hd_stores_choose(const char *asked, const hd_engine *engine, hd_error *err);
+
+/* Notes a run on a cluster on this machine, so that "last" and a listing need not ask every
+ * cluster. */
+void hd_stores_remember(const hd_run *run);
+
+/* Adds the stores to list: the one that the user named, or the local one and the last cluster's. */
+int hd_stores_list(const char *asked, hd_strings *stores, hd_error *err);
+
+/* As hd_run_find. */
+hd_run *hd_stores_find(const char *asked, const char *name, hd_error *err);
+
+#endif

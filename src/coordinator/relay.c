@@ -1,0 +1,55 @@
+/* The logs of a run on a cluster pass through its coordinator's spool, from which the courier takes
+ * them to the store, and from which a client can read them sooner. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "coordinator/state.h"
+
+enum { LONGEST_READ = 256 << 10 };
+
+void hd_relay_store(hd_coordinator *self, hd_link *link, int slot, const json_t *piece)
+{
+    int attempt = (int)hd_json_int(piece, "attempt", 0);
+    HD_AUTO(text)
+    char *name = hd_attempt_log_name(self->job, slot, piece), *path = hd_log_name(attempt, name);
+    hd_appender log = hd_appender_at(self->run, path);
+    struct stat info;
+    log.size = stat(log.path, &info) == 0 ? info.st_size : 0;
+    size_t len;
+    const char *bytes = hd_message_payload(piece, &len);
+    bool follows = hd_json_int(piece, "offset", -1) == log.size;
+    /* The agent keeps what cannot be taken now. */
+    bool later =
+        follows && len &&
+        (!hd_log_budget_afford(&self->budget, len) || hd_appender_add(&log, bytes, len) < 0);
+    hd_appender_close(&log);
+    if (attempt == hd_gang_attempt(self->gang) && hd_gang_phase(self->gang) < HD_BACKING_OFF) {
+        hd_attempt_log_grew(self, name, log.size,
+                            follows && !later && hd_json_flag(piece, "ended"));
+        if (len)
+            hd_attempt_progress(self, slot);
+    }
+    HD_AUTO(json)
+    json_t *answer = hd_must(json_pack(
+        "{ss sI si sI sb sI sb}", "event", "logged", "epoch", (json_int_t)self->lease.epoch,
+        "attempt", attempt, "proc", (json_int_t)hd_json_int(piece, "proc", 0), "stderr",
+        hd_json_flag(piece, "stderr"), "size", (json_int_t)log.size, "later", later));
+    hd_link_send(link, answer);
+}
+
+void hd_relay_read(const hd_coordinator *self, hd_link *link, const json_t *wish)
+{
+    static char bytes[LONGEST_READ];
+    const char *name = hd_json_text(wish, "name", "");
+    int64_t offset = hd_json_int(wish, "offset", 0);
+    size_t len = HD_MIN((size_t)hd_json_int(wish, "length", 0), sizeof bytes);
+    bool grows =
+        hd_equal(name, HD_EVENTS_FILE) || (hd_starts_with(name, "logs/") && !strstr(name, "/../"));
+    bool is_here = grows && offset >= hd_json_int(self->run->restored, name, 0);
+    HD_AUTO(text) char *path = hd_format("%s/%s", self->run->dir, name);
+    HD_AUTO(fd) int fd = is_here ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    ssize_t got = fd < 0 ? 0 : pread(fd, bytes, len, offset);
+    HD_AUTO(json) json_t *answer = hd_message_new(is_here ? "bytes" : "stored");
+    hd_link_send_with(link, answer, bytes, HD_MAX(got, 0));
+}

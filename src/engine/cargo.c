@@ -1,0 +1,84 @@
+#include "engine/cargo.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/units.h"
+#include "fs/fs.h"
+#include "job/file.h"
+#include "job/option.h"
+
+#define CA_BUNDLE "HOWDAH_CA_BUNDLE"
+
+static void pass_on(hd_job *job, const char *const *names)
+{
+    for (; *names; names++)
+        if (hd_getenv(*names) && !json_object_get(job->env, *names))
+            hd_json_set_text(job->env, *names, hd_getenv(*names));
+}
+
+int hd_cargo_check(hd_job *job, hd_error *err)
+{
+    if (hd_fs_local_path(job->store)) {
+        hd_refuse(err, "give --store an hdfs:// or s3:// URL, or leave it and HOWDAH_STORE out",
+                  "the cluster's nodes cannot reach the store %s", job->store);
+        return hd_job_locate(job, NULL, "store", err);
+    }
+    if (job->checkpoint_dir && hd_fs_local_path(job->checkpoint_dir))
+        hd_say("the checkpoint directory %s is a path, so every node must have it mounted",
+               job->checkpoint_dir);
+    pass_on(job, (const char *[]){"HOWDAH_SPOOL_LIMIT", "HOWDAH_FS_TIMEOUT", "HOWDAH_UNPACK_LIMIT",
+                                  NULL});
+    if (hd_starts_with(job->store, "s3"))
+        pass_on(job, (const char *[]){"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
+                                      "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION",
+                                      "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", NULL});
+    return 0;
+}
+
+json_t *hd_cargo_pack(const hd_job *job, const hd_run *run, hd_error *err)
+{
+    const char *bundle = hd_getenv(CA_BUNDLE);
+    HD_AUTO(text) char *authorities = bundle ? hd_file_read(bundle, HD_MIB, NULL, err) : NULL;
+    if (bundle && !authorities) {
+        hd_wrap(err, CA_BUNDLE);
+        return NULL;
+    }
+    HD_AUTO(json) json_t *description = hd_job_to_json_with_secrets(job);
+    HD_AUTO(text) char *text = hd_must(json_dumps(description, JSON_ENSURE_ASCII));
+    return hd_must(json_pack("{ss ss ss so}", "id", run->id, "secret", run->secret, "job", text,
+                             "authorities", hd_json_string(authorities)));
+}
+
+static int export_settings(const json_t *cargo, json_t *variables, const char *scratch,
+                           hd_error *err)
+{
+    const char *name;
+    const json_t *value;
+    json_object_foreach (variables, name, value)
+        if (hd_starts_with(name, "HOWDAH_") || hd_starts_with(name, "AWS_"))
+            setenv(name, json_string_value(value), 1);
+    const char *authorities = hd_json_text(cargo, "authorities", NULL);
+    if (!authorities)
+        return 0;
+    HD_AUTO(text) char *path = hd_format("%s/authorities.pem", scratch);
+    setenv(CA_BUNDLE, path, 1);
+    return hd_file_replace(path, authorities, strlen(authorities), 0600, err);
+}
+
+int hd_cargo_unpack(const json_t *cargo, const char *scratch, hd_job **job, hd_run **run,
+                    hd_error *err)
+{
+    const char *text = hd_json_text(cargo, "job", "");
+    *job = hd_job_new();
+    if (hd_job_parse(*job, text, strlen(text), "the job", NULL, err) < 0 ||
+        hd_job_resolve(*job, err) < 0 || export_settings(cargo, (*job)->env, scratch, err) < 0)
+        return -1;
+    free((*job)->workdir);
+    (*job)->workdir = hd_format("%s/work", scratch);
+    *run = hd_run_at((*job)->store, hd_json_text(cargo, "id", ""));
+    (*run)->secret = hd_copy(hd_json_text(cargo, "secret", ""));
+    free((*run)->dir);
+    (*run)->dir = hd_format("%s/record", scratch);
+    return hd_dir_make((*job)->workdir, 0700, err) < 0 ? -1 : hd_dir_make((*run)->dir, 0700, err);
+}
