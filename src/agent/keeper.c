@@ -15,6 +15,7 @@
 #include "agent/node.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "pack/gc.h"
 #include "record/lease.h"
 #include "record/mirror.h"
 
@@ -62,6 +63,12 @@ static void *seek_leases(void *context)
     return NULL;
 }
 
+static void *trim_cache(void *unused)
+{
+    hd_cache_trim();
+    return unused;
+}
+
 static int make_place(const char *scratch, const char *name, const char *variable, hd_error *err)
 {
     HD_AUTO(text) char *path = hd_format("%s/%s", scratch, name);
@@ -92,7 +99,10 @@ static int attend(keeper *self, pid_t agent, int *passed_on)
                 *passed_on = (int)info.ssi_signo;
         char wish;
         ssize_t got = recv(self->agent, &wish, 1, MSG_DONTWAIT);
-        if (got == 1)
+        pthread_t thread;
+        if (got == 1 && wish == HD_KEEPER_TRIM)
+            pthread_create(&thread, NULL, trim_cache, NULL); /* if not, a later run does it */
+        else if (got == 1)
             sem_post(wish == HD_KEEPER_FLUSH ? &self->flush : &self->seek);
         else if (got == 0)
             watched[1].fd = -1;

@@ -108,6 +108,7 @@ void hd_node_reap(hd_node *node);
 /* keeper.c: what a remote agent may ask of its keeper, in a packet of one byte. */
 enum {
     HD_KEEPER_SEEK = 's',  /* copy the store's lease into the spool */
+    HD_KEEPER_TRIM = 't',  /* keep the node's cache within its cap */
     HD_KEEPER_FLUSH = 'f', /* send the spool to the store; answered by any problem, and a NUL */
 };
 

@@ -1,5 +1,6 @@
 /* What an agent does when it is told to prepare, start, stop or save. */
 #include <errno.h>
+#include <sys/socket.h>
 
 #include "agent/node.h"
 #include "base/clock.h"
@@ -14,6 +15,8 @@ static void on_workspace(void *context, hd_workspace *workspace, const hd_error 
 {
     hd_agent *agent = context;
     const hd_node *node = agent->node;
+    if (workspace != agent->workspace && node->keeper >= 0)
+        send(node->keeper, &(char){HD_KEEPER_TRIM}, 1, MSG_DONTWAIT);
     agent->workspace = workspace;
     hd_error err;
     if (problem && problem->cause == ECANCELED)
@@ -30,6 +33,9 @@ static void on_workspace(void *context, hd_workspace *workspace, const hd_error 
 
 static void prepare(hd_agent *agent)
 {
+    const hd_remote *remote = agent->node->setup->remote;
+    if (remote && remote->warning && !agent->workspace)
+        hd_agent_warn(agent, "%s: %s", remote->host, remote->warning);
     if (agent->node->problem)
         fail_setup(agent, agent->node->problem);
     else if (agent->workspace)

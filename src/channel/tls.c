@@ -12,7 +12,7 @@
 /* clang-format off */
 #define HD_SSL_SYMBOLS(X)                                                                          \
     X(TLS_method) X(SSL_CTX_new) X(SSL_CTX_ctrl) X(SSL_CTX_set_ciphersuites)                       \
-    X(SSL_CTX_set_num_tickets) X(SSL_CTX_set_verify) X(SSL_CTX_set_psk_client_callback)            \
+    X(SSL_CTX_set_num_tickets) X(SSL_set_verify) X(SSL_CTX_set_psk_client_callback)            \
     X(SSL_CTX_set_psk_server_callback) X(SSL_new) X(SSL_free) X(SSL_set_fd) X(SSL_set_ex_data)     \
     X(SSL_get_ex_data) X(SSL_set_accept_state) X(SSL_set_connect_state) X(SSL_read) X(SSL_write)   \
     X(SSL_get_error) X(ERR_clear_error)
@@ -63,8 +63,7 @@ int hd_tls_load(hd_error *err)
                             SSL_MODE_RELEASE_BUFFERS,
                         NULL);
     hd_ssl.SSL_CTX_set_num_tickets(context, 0);
-    /* No authority is trusted, so a server that shows a certificate instead is refused. */
-    hd_ssl.SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
+
     hd_ssl.SSL_CTX_set_psk_client_callback(context, offer_key);
     hd_ssl.SSL_CTX_set_psk_server_callback(context, give_key);
     shared = context;
@@ -77,6 +76,9 @@ hd_tls *hd_tls_new(int fd, const char *secret, bool accepts)
     *tls = (hd_tls){hd_must(hd_ssl.SSL_new(shared)), secret};
     hd_ssl.SSL_set_ex_data(tls->ssl, 0, tls);
     hd_ssl.SSL_set_fd(tls->ssl, fd);
+    /* No authority is trusted, so a server that shows a certificate instead is refused. */
+    if (!accepts)
+        hd_ssl.SSL_set_verify(tls->ssl, SSL_VERIFY_PEER, NULL);
     (accepts ? hd_ssl.SSL_set_accept_state : hd_ssl.SSL_set_connect_state)(tls->ssl);
     return tls;
 }

@@ -18,6 +18,8 @@ static const hd_engine *check(hd_job *job, hd_error *err)
     if (hd_framework_resolve(job, err) < 0)
         return NULL;
     const hd_engine *engine = hd_engine_find(job->engine, err);
+    if (engine && engine->cluster && engine->cluster->log_in(job, err) < 0)
+        return NULL;
     char *store = engine ? hd_stores_choose(job->store, engine, err) : NULL;
     if (!store) {
         hd_job_locate(job, NULL, engine && job->store ? "store" : "on", err);

@@ -101,7 +101,8 @@ void hd_attempt_resume(hd_coordinator *self)
     /* An agent that never comes back is then given up like any silent one. */
     for (int i = 0; i < self->job->slot_count; i++)
         if (hd_gang_grant(self->gang, i) &&
-            (hd_gang_is_ready(self->gang, i) || self->seats[i].place))
+            (hd_gang_is_ready(self->gang, i) ||
+             self->seats[i].place_grant == hd_gang_grant(self->gang, i)))
             self->seats[i].silent_beats = 0;
     if (hd_gang_phase(self->gang) != HD_RUNNING)
         return;

@@ -1,5 +1,6 @@
 /* Events in, the gang's actions out. */
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 
 #include "base/clock.h"
@@ -222,6 +223,10 @@ void hd_coordinator_lose(void *context, int slot, int grant, hd_fault_kind kind,
     if (grant != hd_gang_grant(self->gang, slot))
         return;
     json_t *event = about_slot(self, "lost", kind, slot, message);
+    if (kind == HD_FAULT_OOM) {
+        hd_json_set_int(event, "status", 128 + SIGKILL);
+        hd_json_set_text(event, "hint", "raise --memory");
+    }
     /* A cluster takes seconds to say why, and the slot's peers fail meanwhile. */
     if (self->engine->cluster && self->seats[slot].hung_up_ms)
         hd_json_set_int(event, "hung_up_ms", self->seats[slot].hung_up_ms);

@@ -19,6 +19,7 @@ typedef struct {
     const char *place;   /* the engine's name for the slot, such as a container's id */
     const char *scratch; /* a private directory that goes with the slot; the current one */
     const char *log_dir; /* where the engine's own tools look for logs */
+    const char *warning; /* for the user, of this node; or NULL */
 } hd_remote;
 
 /* What a process needs to be the agents of some slots. All borrowed. */
@@ -87,7 +88,11 @@ typedef struct {
 
 /* What an engine for a cluster has besides. Its runs go on without their client. */
 typedef struct {
-    /* In the client. The caller frees the store's URL. */
+    /* In the client. */
+
+    /* Before all else that is done for a job. */
+    int (*log_in)(const hd_job *job, hd_error *err);
+    /* The caller frees. */
     char *(*default_store)(hd_error *err);
     /* Publishes a lease of epoch 0, so that the run can be found and killed, and then submits it.
      * The handle in a lease has the engine's name for the run as "application". */

@@ -31,7 +31,7 @@ class Engine:
         return ["--on", self.name]
 
 
-@pytest.fixture(params=["local"])
+@pytest.fixture(params=["local", pytest.param("yarn", marks=pytest.mark.full)])
 def engine(request, howdah):
     name = request.param
     return Engine(name, howdah, None if name == "local" else request.getfixturevalue(name))

@@ -1,0 +1,102 @@
+/* From a checked job to an application that a scheduler has accepted. */
+#include <errno.h>
+
+#include "engine/cargo.h"
+#include "engine/yarn/cluster.h"
+#include "engine/yarn/launch.h"
+#include "engine/yarn/runtime.h"
+#include "engine/yarn/yarn.h"
+#include "fs/webhdfs/tokens.h"
+#include "hadoop/config.h"
+#include "record/lease.h"
+
+/* The cluster's own limit on attempts applies if it is lower. Older failures do not count. */
+enum { MOST_ATTEMPTS = 10, FAILURES_COUNT_MS = 600000, MOST_SUBMISSIONS = 3 };
+/* With more, HOWDAH_CLUSTER could pass the 128 KiB that Linux allows a variable. */
+enum { MOST_SLOTS = 2500 };
+
+char *hd_yarn_default_store(hd_error *err)
+{
+    HD_AUTO(text) char *home = hd_hdfs_home(err);
+    return home ? hd_format("%s/.howdah", home) : NULL;
+}
+
+int hd_yarn_check(hd_job *job, hd_error *err)
+{
+    if (job->slot_count > MOST_SLOTS)
+        return hd_refuse(err, "use fewer instances, with --procs in each",
+                         "a run on YARN has at most %d tasks", MOST_SLOTS);
+    return hd_cargo_check(job, err) < 0 ? -1 : hd_yarn_check_job(job, err);
+}
+
+static int publish_runtime(const hd_job *job, hd_runtime *runtime, hd_error *err)
+{
+    /* NodeManagers can be relied on to read HDFS alone. */
+    bool on_hdfs = hd_starts_with(job->store, "hdfs://") || hd_starts_with(job->store, "viewfs://");
+    HD_AUTO(text) char *store = on_hdfs ? hd_copy(job->store) : hd_yarn_default_store(err);
+    HD_AUTO(text) char *dir = store ? hd_format("%s/runtimes", store) : NULL;
+    return !dir || hd_runtime_publish(dir, runtime, err) < 0
+               ? hd_wrap(err, "putting Howdah on HDFS")
+               : 0;
+}
+
+static int make_launch(const hd_job *job, const hd_run *run, hd_packet *launch, hd_error *err)
+{
+    HD_AUTO(runtime) hd_runtime runtime = {0};
+    HD_AUTO(credentials) hd_credentials *credentials = hd_credentials_new();
+    HD_AUTO(json) json_t *cargo = hd_cargo_pack(job, run, err);
+    HD_AUTO(text)
+    char *settings = cargo ? hd_hadoop_config_export(err) : NULL, *user = hd_hadoop_user();
+    if (!settings || publish_runtime(job, &runtime, err) < 0 ||
+        hd_yarn_gather_tokens(job, runtime.url, credentials, err) < 0)
+        return -1;
+    hd_json_set_text(cargo, "hadoop", settings);
+    hd_json_set_text(cargo, "user", user);
+    json_object_set_new(cargo, "runtime",
+                        json_pack("{so sI sI}", "url", hd_json_string(runtime.url), "size",
+                                  (json_int_t)runtime.size, "mtime_ms",
+                                  (json_int_t)runtime.mtime_ms));
+    return hd_yarn_launch(job, cargo, credentials, launch, err);
+}
+
+static int send_submission(const hd_job *job, const hd_run *run, const Yarn__NewApp *app,
+                           hd_bytes launch, hd_error *err)
+{
+    HD_AUTO(strings) hd_strings tags = {0};
+    hd_strings_add(&tags, run->id);
+    hd_strings_extend(&tags, &job->tags);
+    hd_size size = hd_yarn_coordinator_size(job);
+    size.memory_mib = HD_MIN(size.memory_mib, app->largest->memory_mib);
+    HD_AUTO(proto) Yarn__Resource *resource = hd_yarn_resource(size);
+    Yarn__Submission submission =
+        HD_YARN(Submission, submission, .id = app->id, .name = job->name, .queue = job->queue,
+                .launch = hd_bytes_to_proto(launch), .most_attempts = MOST_ATTEMPTS,
+                .resource = resource, .type = "HOWDAH", .keep_containers = true,
+                .n_tags = tags.count, .tags = tags.items, .failures_count_ms = FAILURES_COUNT_MS);
+    HD_AUTO(proto)
+    Yarn__Nothing *reply =
+        hd_yarn_call("submitApplication", &HD_YARN(Submit, submit, .submission = &submission).base,
+                     &yarn__nothing__descriptor, HD_YARN_PATIENCE_MS, err);
+    return reply ? 0 : -1;
+}
+
+int hd_yarn_submit(const hd_job *job, const hd_run *run, hd_error *err)
+{
+    const Yarn__NewApp *app = hd_yarn_new_app(err);
+    HD_AUTO(packet) hd_packet launch = {0};
+    if (!app || make_launch(job, run, &launch, err) < 0)
+        return -1;
+    hd_name name = hd_yarn_app_name(app->id);
+    HD_AUTO(lease) hd_lease lease = {.handle = json_pack("{ss}", "application", name.text)};
+    if (hd_lease_renew(run, &lease, err) < 0)
+        return -1;
+    for (int tries = 1; send_submission(job, run, app, hd_packet_bytes(&launch), err) < 0 ||
+                        hd_yarn_await_acceptance(lease.handle, err) < 0;
+         tries++)
+        if (err->cause != ENOENT || tries == MOST_SUBMISSIONS)
+            return hd_wrap(err, "submitting to YARN");
+    hd_say("submitted as %s", name.text);
+    if (hd_run_add_alias(run, name.text, err) < 0)
+        hd_say("the run cannot be found by that name: %s", err->text);
+    return 0;
+}

@@ -1,0 +1,51 @@
+#ifndef HD_ENGINE_YARN_YARN_H
+#define HD_ENGINE_YARN_YARN_H
+#include "engine/engine.h"
+#include "hadoop/credentials.h"
+
+/* The parts of the YARN engine. */
+
+/* submit.c */
+char *hd_yarn_default_store(hd_error *err);
+int hd_yarn_check(hd_job *job, hd_error *err);
+int hd_yarn_submit(const hd_job *job, const hd_run *run, hd_error *err);
+
+/* fate.c */
+hd_fate hd_yarn_fate(const json_t *handle, char **news);
+int hd_yarn_kill(const json_t *handle, const char *why, hd_error *err);
+/* Until a scheduler has taken the application, or refused it. The cause is ENOENT if a new
+ * ResourceManager has never heard of it. */
+int hd_yarn_await_acceptance(const json_t *handle, hd_error *err);
+/* What Howdah last said in YARN's diagnostics, or else all of them on one line. The caller frees.
+ */
+char *hd_yarn_gist(const char *diagnostics);
+
+/* enter.c */
+int hd_yarn_enter(const hd_roles *roles, hd_error *err);
+
+/* The container that this process was started in. */
+typedef struct {
+    const char *id;
+    char *scratch;
+    hd_credentials *credentials; /* as at the launch */
+    json_t *cargo;
+} hd_container;
+
+extern hd_container hd_own_container;
+
+/* tokens.c: delegation tokens, from the client to every container. */
+
+/* In the client. */
+int hd_yarn_log_in(const hd_job *job, hd_error *err);
+int hd_yarn_gather_tokens(const hd_job *job, const char *runtime_url, hd_credentials *into,
+                          hd_error *err);
+
+/* In a container: keeps its tokens, without its secrets, where Howdah and Hadoop's clients look. */
+int hd_yarn_keep_tokens(hd_error *err);
+
+/* In the coordinator: those to launch a slot with. The caller frees. */
+hd_credentials *hd_yarn_slot_tokens(void);
+
+#define HD_AM_TOKEN "YARN_AM_RM_TOKEN"
+
+#endif
