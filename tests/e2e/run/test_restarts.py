@@ -1,3 +1,4 @@
+import pytest
 from gangs import events, lines_by_tag, sh
 
 
@@ -33,3 +34,12 @@ def test_a_wrappers_child_is_gone_before_the_restart(howdah):
         if [ $RANK = 1 ]; then until [ -s pid ]; do sleep 0.01; done; exit 1; fi
         sh -c 'trap "" TERM; echo $$ >pid; exec sleep 600'"""
     howdah("run", "-n", 2, "--restarts", 1, "--grace", 0.3, *sh(script))
+
+
+@pytest.mark.parametrize("healthy, attempts, status", [("100ms", 3, 0), ("1h", 2, 1)])
+def test_a_healthy_attempt_resets_the_count(howdah, healthy, attempts, status):
+    script = "sleep 0.2; [ $HOWDAH_ATTEMPT = 2 ]"
+    run = howdah.json(
+        "run", "--restarts", 1, "--healthy-after", healthy, *sh(script), status=status
+    )
+    assert run["attempts"] == attempts

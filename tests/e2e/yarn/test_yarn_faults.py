@@ -1,0 +1,210 @@
+"""Faults of processes, containers, nodes and YARN's own daemons."""
+
+import contextlib
+
+import psutil
+import pytest
+from applications import ended, in_container, places, roles, running, sh, until
+from servers import Yarn, own_cluster
+from support import wait_for
+
+pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
+
+COUNT = "i=0; until [ -e {gate} ]; do i=$((i + 1)); echo $i; sleep 0.05; done; echo end"
+
+
+def kill(processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def tasks_left(howdah):
+    return [process for process in howdah.processes() if process.name() != "howdah"]
+
+
+def assert_counted_once(text, task):
+    *numbers, last = (line.split()[1] for line in text.splitlines() if line.startswith(f"[{task}]"))
+    assert numbers == [str(number) for number in range(1, len(numbers) + 1)]
+    assert last == "end"
+
+
+def test_a_restart_stays_in_its_containers(howdah, yarn):
+    script = 'echo "$CONTAINER_ID"; [ $HOWDAH_INDEX$HOWDAH_ATTEMPT != 10 ]'
+    lines = howdah("run", *sh(script, "-n", 2, "--restarts", 1)).stdout.splitlines()
+    run = howdah.show()
+    assert run["attempts"] == 2
+    assert lines.count(f"[worker-1] {places(run)[1]}") == 2
+
+
+@pytest.mark.parametrize("victim", ["keeper", "agent"])
+def test_a_container_that_dies_leaves_nothing_and_is_replaced(howdah, yarn, victim):
+    script = "[ $HOWDAH_ATTEMPT = 1 ] || { (setsid sleep 600 &); sleep 600; }"
+    howdah("run", "-d", *sh(script, "-n", 2, "--restarts", 1))
+    before = running(howdah)
+    in_container(before, victim, places(before)[1]).kill()
+    after = howdah.json("attach")
+    assert [(cause["task"], cause["kind"]) for cause in after["restarts"]] == [("worker-1", "lost")]
+    assert places(after)[0] == places(before)[0] and places(after)[1] != places(before)[1]
+    assert not tasks_left(howdah)
+
+
+def test_a_lost_container_is_blamed_rather_than_the_peer_that_noticed_first(howdah, yarn, tmp_path):
+    script = f"""
+        [ $HOWDAH_INDEX = 1 ] && {{ echo $$ > {tmp_path}/pid; exec sleep 600; }}
+        {until(tmp_path / "pid")}; while kill -0 "$(cat {tmp_path}/pid)"; do sleep 0.01; done; exit 1
+    """
+    howdah("run", "-d", *sh(script, "-n", 2))
+    run = running(howdah)
+    in_container(run, "keeper", places(run)[1]).terminate()
+    cause = howdah.json("attach", status=125)["cause"]
+    assert cause["task"] == "worker-1" and "its agent got SIGTERM" in cause["message"]
+
+
+@pytest.mark.parametrize(
+    "hog, by_yarn",
+    [
+        ("b = bytearray(b'x') * (400 << 20)", False),
+        # Shared pages are not the agent's to count, but are YARN's.
+        (
+            "import mmap; b = mmap.mmap(-1, 400 << 20); [b.write(bytes(1 << 20)) for _ in range(400)]",
+            True,
+        ),
+    ],
+)
+@pytest.mark.unsanitized
+def test_a_kill_for_memory_names_the_limit_and_the_peak(howdah, yarn, hog, by_yarn):
+    run = howdah.json(
+        "run", *sh(f'exec python3 -c "import time; {hog}; time.sleep(600)"'), status=137
+    )
+    cause = run["cause"]
+    assert (cause["kind"], cause["hint"]) == ("oom", "raise --memory")
+    assert "it used " in cause["message"] and "the limit is 256" in cause["message"]
+    assert ("YARN killed" in cause["message"]) == by_yarn
+    assert run["tasks"][0]["peak_memory_bytes"] > 256 << 20
+
+
+@pytest.mark.parametrize("victims", ["coord", "co"], ids=["alone", "with its courier"])
+def test_a_killed_application_master_comes_back(howdah, yarn, tmp_path, victims):
+    client = howdah.start("run", *sh(COUNT.format(gate=tmp_path / "gate"), "-n", 2))
+    first = client.stdout.readline()
+    before = running(howdah)
+    for successor in (2, 3):
+        kill(roles(before, victims))
+        wait_for(
+            lambda: f'"epoch": {successor}'
+            in howdah("fs", "cat", f"{before['dir']}/lease.json").stdout,
+            90,
+        )  # noqa: B023
+    (tmp_path / "gate").touch()
+    live = first + client.stdout.read()
+    assert client.wait() == 0
+    assert "a new coordinator has taken over" in client.stderr.read()
+    after = howdah.show()
+    assert (after["attempts"], places(after)) == (1, places(before))
+    assert [task["pids"] for task in after["tasks"]] == [task["pids"] for task in before["tasks"]]
+    for text in (live, howdah("logs").stdout):
+        assert_counted_once(text, "worker-0")
+        assert_counted_once(text, "worker-1")
+    assert ended(yarn, after)["finalStatus"] == "SUCCEEDED"
+
+
+def test_yarns_own_kill_leaves_no_process_and_a_true_record(howdah, yarn):
+    client = howdah.start("run", *sh("trap '' TERM; (setsid sleep 600 &); sleep 600", "-n", 2))
+    wait_for(lambda: howdah.json("ls"))
+    run = running(howdah)
+    yarn.command("application", "-kill", run["application"])
+    assert client.wait(60) == 130
+    wait_for(lambda: not tasks_left(howdah) and not roles(run))
+    assert '"status": "stopped"' in howdah("fs", "cat", f"{run['dir']}/run.json").stdout
+    assert "killed by user" in howdah.show()["cause"]["message"]
+
+
+class TestOnAClusterOfTheirOwn:
+    @pytest.fixture(scope="class")
+    def variables(self):
+        preemption = "yarn.resourcemanager.monitor.capacity.preemption"
+        settings = {
+            "yarn.node-labels.enabled": False,
+            "yarn.nodemanager.resource.memory-mb": 4096,
+            "yarn.resourcemanager.scheduler.monitor.enable": True,
+            f"{preemption}.monitoring_interval": 500,
+            f"{preemption}.max_wait_before_kill": 500,
+            f"{preemption}.total_preemption_per_round": 1,
+            f"{preemption}.natural_termination_factor": 1,
+            "yarn.scheduler.capacity.root.default.capacity": 50,
+            "yarn.scheduler.capacity.root.small.capacity": 50,
+            "yarn.scheduler.capacity.root.small.maximum-capacity": 100,
+        }
+        with own_cluster("yarn-ha", settings) as variables:
+            yield variables
+
+    @pytest.fixture
+    def yarn(self, howdah, variables):
+        with Yarn(howdah, variables) as yarn:
+            yield yarn
+
+    def test_preemption_uses_up_no_restart(self, howdah, yarn):
+        script = "[ $HOWDAH_ATTEMPT != 0 ] || sleep 600"
+        borrower = howdah("run", "-d", *sh(script, "-n", 4, "--memory", "1792m")).stdout.strip()
+        running(howdah)
+        howdah("run", *sh("true", "--queue", "small", "--memory", "2g"))
+        run = howdah.json("attach", borrower)
+        assert [cause["kind"] for cause in run["restarts"]] == ["preempted"]
+
+    def test_a_node_on_which_attempts_keep_failing_is_avoided(self, howdah, yarn, tmp_path):
+        script = f"""
+            [ -e {tmp_path}/bad ] || echo "$NM_HOST" > {tmp_path}/bad
+            [ "$NM_HOST" != "$(cat {tmp_path}/bad)" ]
+        """
+        done = howdah("run", *sh(script, "--restarts", 5))
+        bad = (tmp_path / "bad").read_text().strip()
+        assert f"attempts keep failing on {bad}" in done.stderr
+        run = howdah.show()
+        assert [cause["host"] for cause in run["restarts"]] == [bad] * 3
+        assert run["tasks"][0]["host"] != bad
+
+    @pytest.mark.parametrize("fault", ["failover", "restart"])
+    def test_a_run_outlives_its_resource_manager(self, howdah, yarn, tmp_path, fault):
+        script = f"[ $HOWDAH_ATTEMPT = 1 ] || {{ {COUNT.format(gate=tmp_path / 'gate')}; }}"
+        client = howdah.start("run", *sh(script, "--restarts", 1))
+        assert client.stdout.readline()
+        before = running(howdah)
+        victims = [yarn.active()] if fault == "failover" else ["rm1", "rm2"]
+        for name in victims:
+            yarn.kill_daemon(name)
+        if fault == "failover":
+            yarn.active()
+        for name in victims:
+            yarn.start_daemon(name)
+        wait_for(lambda: yarn.report(before["application"])["runningContainers"] == 2, 90)
+        assert running(howdah)["tasks"][0]["pids"] == before["tasks"][0]["pids"]
+        # The new one must also hear of a loss, grant a container, and be told of the end.
+        in_container(before, "agent", places(before)[0]).kill()
+        client.communicate(timeout=120)
+        assert client.returncode == 0
+        assert len(yarn.attempts(before["application"])) == 1
+        assert ended(yarn, before)["finalStatus"] == "SUCCEEDED"
+
+    def test_a_lost_node_is_replaced(self, howdah, yarn):
+        script = "[ $HOWDAH_ATTEMPT != 0 ] || sleep 600"
+        # Too large for one node.
+        howdah("run", "-d", *sh(script, "-n", 3, "--memory", "1280m", "--restarts", 1))
+        before = running(howdah)
+        home = roles(before, "coord")[0].environ()["NM_HOST"]
+        (node,) = (name for name, host in yarn.NODES.items() if host != home)
+        gone = [task["place"] for task in before["tasks"] if task["host"] != home]
+        yarn.kill_daemon(node)
+        # A machine that dies says no goodbye.
+        frozen = [in_container(before, "agent", place) for place in gone]
+        for agent in frozen:
+            agent.suspend()
+        try:
+            wait_for(lambda: howdah.show()["restarts"], 120)
+        finally:
+            kill(frozen)
+            yarn.start_daemon(node)
+        after = howdah.json("attach")
+        (cause,) = after["restarts"]
+        assert (cause["kind"], cause["host"]) == ("lost", yarn.NODES[node])
+        assert not set(gone) & set(places(after))
