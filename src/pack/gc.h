@@ -18,7 +18,8 @@ typedef struct {
 
 /* Both fail with cause EBUSY, having removed nothing, while their place is being filled. */
 
-/* Removes the manifests that no run and no pin refers to, and then the layers that none lists. */
+/* Removes the manifests that no run and no pin refers to, and then the layers that none lists.
+ * Also the runtimes that newer ones have replaced. */
 int hd_gc_store(const hd_gc *gc, const char *store, hd_error *err);
 
 /* Removes this machine's old cache entries, but none that a task is using. */

@@ -147,6 +147,45 @@ static int sweep(const collection *all, const char *area, const char *suffix, co
     return 0;
 }
 
+static int check_ended(void *context, size_t index, hd_error *err)
+{
+    const collection *all = context;
+    HD_AUTO(run) hd_run *run = hd_run_at(all->store, all->runs.items[index]);
+    HD_AUTO(json) json_t *summary = hd_run_load(run, HD_SUMMARY_FILE, err);
+    return summary && hd_summary_is_final(summary) ? 0 : -1;
+}
+
+/* A record does not say which runtime its run has, and a run needs it again for each new node. So
+ * they go only while no run is under way, and the newest stays for the next. */
+static int sweep_runtimes(collection *all, hd_error *err)
+{
+    HD_AUTO(listing) hd_fs_listing folders = {0};
+    if (list_area(all, "runtimes", &folders, err) < 0)
+        return -1;
+    hd_error under_way;
+    if (folders.count < 2 ||
+        hd_pool_run(all->runs.count, THREADS, check_ended, all, &under_way) < 0)
+        return 0;
+    int64_t newest_ms = 0;
+    for (size_t i = 0; i < folders.count; i++)
+        newest_ms = HD_MAX(newest_ms, folders.entries[i].mtime_ms);
+    for (size_t i = 0; i < folders.count; i++) {
+        const hd_fs_entry *folder = &folders.entries[i];
+        if (folder->mtime_ms == newest_ms || !hd_digest_is_valid(folder->name))
+            continue;
+        HD_AUTO(text) char *url = hd_format("%s/runtimes/%s", all->store, folder->name);
+        HD_AUTO(listing) hd_fs_listing copies = {0};
+        if (hd_fs_list_with_drafts(url, &copies, err) < 0 ||
+            (!all->gc->dry_run && hd_fs_remove(url, true, err) < 0))
+            return -1;
+        int64_t bytes = 0;
+        for (size_t j = 0; j < copies.count; j++)
+            bytes += copies.entries[j].size;
+        all->gc->tell(all->gc->context, url, bytes);
+    }
+    return 0;
+}
+
 int hd_gc_store(const hd_gc *gc, const char *store, hd_error *err)
 {
     hd_fs_entry root;
@@ -156,7 +195,7 @@ int hd_gc_store(const hd_gc *gc, const char *store, hd_error *err)
     collection all = {gc, store, .manifests = json_object(), .layers = json_object()};
     HD_AUTO(json) json_t *pins = json_object();
     if (!(all.lease = hd_store_lease_for_gc(store, err)) || keep_runs(&all, err) < 0 ||
-        keep_pins(&all, pins, err) < 0)
+        keep_pins(&all, pins, err) < 0 || sweep_runtimes(&all, err) < 0)
         return -1;
     /* In this order, whatever is left after an interruption has all that it refers to. */
     if (sweep(&all, "pins", ".json", pins, err) < 0 ||

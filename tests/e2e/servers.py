@@ -42,8 +42,8 @@ from support import ROOT, Howdah, assert_no_findings, wait_for
 needs_s3 = pytest.mark.micromamba("S3")
 
 
-def dev_cluster(*args, env=None, check=True):
-    command = [ROOT / "dev", "cluster", *args]
+def dev_cluster(*args, env=None, check=True, wrapper=()):
+    command = [*wrapper, ROOT / "dev", "cluster", *args]
     result = subprocess.run(command, env=env, capture_output=True, text=True)
     assert not check or result.returncode == 0, result.stderr
     return result.stdout
@@ -54,14 +54,18 @@ def variables_in(exports):
 
 
 @contextlib.contextmanager
-def own_cluster(name, settings=None, version=""):
-    """The variables of a cluster that no other test uses, with these settings of Hadoop's."""
-    with tempfile.TemporaryDirectory(prefix="howdah-cluster-") as folder:
+def own_cluster(name, settings=None, version="", wrapper=()):
+    """The variables of a cluster that no other test uses, with these settings of Hadoop's.
+
+    The wrapper's words go before the command that starts it. They may make /tmp unfit for it.
+    """
+    parent = os.environ["HOWDAH_DEV_CACHE"] if wrapper else None
+    with tempfile.TemporaryDirectory(prefix="howdah-cluster-", dir=parent) as folder:
         env = os.environ | {"HOWDAH_DEV_CLUSTERS": folder}
         env |= {"HOWDAH_DEV_SETTINGS": json.dumps(settings)} if settings else {}
         env |= {"HOWDAH_DEV_HADOOP": version} if version else {}
         try:
-            dev_cluster("up", name, env=env)
+            dev_cluster("up", name, env=env, wrapper=wrapper)
             yield variables_in(dev_cluster("env", name, env=env))
         finally:
             dev_cluster("down", name, env=env)

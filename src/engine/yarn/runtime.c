@@ -10,7 +10,9 @@
 #include "pack/layer.h"
 #include "pack/self.h"
 
-#define SUFFIX ".tar.gz"
+/* YARN knows no zstd, and gzip costs more time at both ends than it saves on a cluster's network.
+ */
+#define SUFFIX ".tar"
 
 void hd_drop_runtime(hd_runtime *runtime)
 {
@@ -37,21 +39,19 @@ static int find(const char *dir_url, const char *digest, hd_runtime *runtime, hd
     return oldest != NULL;
 }
 
-static int send_copy(const hd_cache *cache, const hd_layer_content *content, const char *dir_url,
-                     const char *digest, hd_error *err)
+static int send_copy(int fd, const char *dir_url, const char *digest, hd_runtime *runtime,
+                     hd_error *err)
 {
     char name[9];
     hd_random_name(name, sizeof name);
     HD_AUTO(text) char *url = hd_format("%s/%s/howdah-%s" SUFFIX, dir_url, digest, name);
-    HD_AUTO(fd) int fd = hd_cache_scratch_file(cache, err);
-    hd_layer written;
-    if (fd < 0 || hd_layer_write(content, fd, url, &written, err) < 0)
+    hd_fs_source source = {.fd = fd, .size = lseek(fd, 0, SEEK_END)};
+    hd_fs_entry sent;
+    if (hd_fs_mkdir(dir_url, 0700, err) < 0 || hd_fs_write(url, &source, 0600, err) < 0 ||
+        hd_fs_stat(url, &sent, err) < 0)
         return -1;
-    if (!hd_equal(written.digest.hex, digest))
-        return hd_fail(err, 0, "run the command again", "its files changed while they were read");
-    if (hd_fs_mkdir(dir_url, 0700, err) < 0)
-        return -1;
-    return hd_fs_write(url, &(hd_fs_source){.fd = fd, .size = lseek(fd, 0, SEEK_END)}, 0600, err);
+    *runtime = (hd_runtime){HD_TAKE(url), sent.size, sent.mtime_ms};
+    return 0;
 }
 
 /* The memo is a witness of the files that went into the archive, with its digest as the note. */
@@ -59,21 +59,16 @@ static int publish_anew(const hd_cache *cache, const char *memo, const char *dir
                         hd_runtime *runtime, hd_error *err)
 {
     HD_AUTO(plan) hd_plan plan = {0};
-    if (hd_self_plan(&plan, err) < 0)
+    HD_AUTO(fd) int fd = hd_cache_scratch_file(cache, err);
+    if (fd < 0 || hd_self_plan(&plan, err) < 0)
         return -1;
     hd_layer_content content = {&plan, plan.items, plan.count};
     hd_layer layer;
-    if (hd_layer_measure(&content, &layer, err) < 0 ||
+    if (hd_layer_write(&content, fd, SUFFIX, &layer, err) < 0 ||
         hd_witness_save(&plan.witness, layer.digest.hex, memo, err) < 0)
         return -1;
     int found = find(dir_url, layer.digest.hex, runtime, err);
-    if (found == 0)
-        found = send_copy(cache, &content, dir_url, layer.digest.hex, err) < 0
-                    ? -1
-                    : find(dir_url, layer.digest.hex, runtime, err);
-    if (found == 0)
-        return hd_fail(err, 0, "run the command again", "it was removed as soon as it was sent");
-    return found < 0 ? -1 : 0;
+    return found ? HD_MIN(found, 0) : send_copy(fd, dir_url, layer.digest.hex, runtime, err);
 }
 
 static int memo_name(hd_digest *name, hd_error *err)

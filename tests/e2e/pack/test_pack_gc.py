@@ -80,3 +80,19 @@ def test_gc_removes_nothing_if_it_cannot_read_what_is_kept(howdah, venv):
     manifest.write_text("{")
     assert "nothing was removed" in howdah("gc", status=125).stderr
     assert stored_layers(howdah) == before
+
+
+def test_gc_frees_all_but_the_newest_runtime_once_no_run_is_under_way(howdah):
+    old, new = (howdah.store / "runtimes" / (letter * 64) for letter in "ba")
+    for folder in (old, new):
+        folder.mkdir(parents=True)
+        (folder / "howdah.tar").write_text("a runtime")
+    os.utime(old, (1, 1))
+    howdah("run", "--detach", "sleep", 600)
+    howdah("gc")
+    assert old.exists()
+    howdah("stop", "last")
+    assert str(old) in howdah("gc", "--dry-run").stdout
+    assert old.exists()
+    howdah("gc")
+    assert list(old.parent.iterdir()) == [new]
