@@ -195,6 +195,8 @@ def start_simple(cluster: Cluster) -> dict[str, str]:
 
 def start_secure(cluster: Cluster) -> dict[str, str]:
     settings = yarn_settings(cluster) | manager_addresses(cluster)
+    # With Kerberos a NodeManager reads logs only through native code, which no jar has, and dies.
+    settings["yarn.log-aggregation-enable"] = "false"
     for daemon in ("resourcemanager", "nodemanager"):
         settings[f"yarn.{daemon}.principal"] = f"yarn/localhost@{kerberos.REALM}"
         settings[f"yarn.{daemon}.keytab"] = cluster.folder / "services.keytab"
