@@ -3,12 +3,8 @@
 import contextlib
 import http.server
 import random
-import re
-import shutil
 import signal
 import threading
-from pathlib import Path
-from xml.sax.saxutils import escape
 
 MIB = 1 << 20
 
@@ -63,27 +59,3 @@ def serving(handler):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
-
-
-def hadoop_setting(howdah, name):
-    text = "".join(path.read_text() for path in Path(howdah.env["HADOOP_CONF_DIR"]).glob("*.xml"))
-    return re.search(rf"<name>{name}</name>\s*<value>(.*?)</value>", text)[1]
-
-
-def settings_xml(settings):
-    entries = (
-        f"<property><name>{name}</name><value>{escape(str(value))}</value></property>"
-        for name, value in settings.items()
-    )
-    return f"<configuration>{''.join(entries)}</configuration>"
-
-
-def add_hadoop_settings(howdah, settings):
-    """Gives the program a copy of its Hadoop configuration, if any, with these on top."""
-    folder = howdah.cwd.parent / "hadoop-conf"
-    folder.mkdir(exist_ok=True)
-    if (original := Path(howdah.env.get("HADOOP_CONF_DIR") or folder)) != folder:
-        for path in original.glob("*-site.xml"):
-            shutil.copy(path, folder)
-    (folder / "yarn-site.xml").write_text(settings_xml(settings))
-    howdah.env["HADOOP_CONF_DIR"] = str(folder)

@@ -7,17 +7,8 @@ import time
 import unicodedata
 
 import pytest
-from fs_support import (
-    MIB,
-    add_hadoop_settings,
-    fails,
-    files_in,
-    load,
-    make_files,
-    names,
-    noise,
-    save,
-)
+from fs_support import MIB, fails, files_in, load, make_files, names, noise, save
+from hadoop_settings import add_hadoop_settings
 from servers import Place, needs_s3, place_on
 
 ODD_NAMES = [

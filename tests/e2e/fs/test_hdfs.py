@@ -5,19 +5,8 @@ import socket
 from urllib.parse import urlsplit
 
 import pytest
-from fs_support import (
-    MIB,
-    add_hadoop_settings,
-    fails,
-    files_in,
-    hadoop_setting,
-    load,
-    make_files,
-    names,
-    noise,
-    save,
-    settings_xml,
-)
+from fs_support import MIB, fails, files_in, load, make_files, names, noise, save
+from hadoop_settings import add_hadoop_settings, hadoop_setting, settings_xml
 from servers import hadoop, place_on
 
 

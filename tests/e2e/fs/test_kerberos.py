@@ -5,7 +5,8 @@ import subprocess
 import time
 
 import pytest
-from fs_support import add_hadoop_settings, fails, hadoop_setting, load, names, save
+from fs_support import fails, load, names, save
+from hadoop_settings import add_hadoop_settings, hadoop_setting
 from servers import hadoop, place_on
 
 

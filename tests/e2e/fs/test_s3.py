@@ -6,18 +6,8 @@ import math
 import signal
 
 import pytest
-from fs_support import (
-    MIB,
-    add_hadoop_settings,
-    allow_ctrl_c,
-    fails,
-    load,
-    make_files,
-    names,
-    noise,
-    save,
-    serving,
-)
+from fs_support import MIB, allow_ctrl_c, fails, load, make_files, names, noise, save, serving
+from hadoop_settings import add_hadoop_settings
 from servers import aws_client, cluster, needs_s3
 
 pytestmark = needs_s3
