@@ -49,7 +49,7 @@ static void on_dropping(void *context, const char *name, const char *reason)
     hd_agent_warn(child->agent, "output for %s is being dropped: %s", name, reason);
 }
 
-static const hd_program *find_program(const hd_agent *agent, const hd_env *env, hd_error *err)
+const hd_program *hd_agent_find_program(const hd_agent *agent, const hd_env *env, hd_error *err)
 {
     hd_node *node = agent->node;
     const hd_workspace *workspace = agent->workspace;
@@ -87,7 +87,7 @@ static int spawn(hd_child *child, const json_t *order, hd_error *err)
     hd_agent *agent = child->agent;
     HD_AUTO(env) hd_env env = {0};
     hd_child_environment(child, order, &env);
-    const hd_program *program = find_program(agent, &env, err);
+    const hd_program *program = hd_agent_find_program(agent, &env, err);
     if (!program)
         return -1;
     hd_output_owner owner = {agent->node->loop, &agent->node->budget, child, on_growth,

@@ -23,6 +23,7 @@ static const char *const lost_connection_phrases[] = {
     "poll error condition",
     "Failed to read, EOF",
     "Horovod has been shut down",
+    "has unexpectedly disconnected",
     NULL,
 };
 /* How the libraries that link workers sign their errors. */
@@ -32,6 +33,10 @@ static const char *const collective_phrases[] = {"gloo",
                                                  "TCPStore",
                                                  "DistNetworkError",
                                                  "src/collective",
+                                                 "MPIDI_",
+                                                 "MPID_nem",
+                                                 "btl_tcp",
+                                                 "MPI communication peer",
                                                  "Horovod has been shut down",
                                                  NULL};
 static const char *const memory_phrases[] = {"MemoryError", "std::bad_alloc",
@@ -134,6 +139,31 @@ void hd_child_blame(hd_child *child, hd_fault_kind kind, int status, const char 
     HD_AUTO(text) char *lines = last_lines(child);
     send_finding(child,
                  (finding){kind, status, message, hint, lines, .at_us = hd_clock_steady_us()});
+}
+
+void hd_agent_blame_as_told(hd_agent *agent, const json_t *blame)
+{
+    /* `python -m mpi4py` aborts because of a raise, which says more. */
+    hd_raises_receive(agent->node->raises);
+    EACH_CHILD (agent, child) {
+        if (agent->attempt != hd_json_int(blame, "attempt", -1) ||
+            child->proc != hd_json_int(blame, "proc", -1) || !child->running || child->blamed ||
+            child->terminated || child->killed)
+            continue;
+        child->spare_until_ms = 0;
+        if (child->raise.pid == child->pid) {
+            hd_child_blame_raise(child, false);
+            return;
+        }
+        hd_output_drain(child->output[0]);
+        hd_output_drain(child->output[1]);
+        HD_AUTO(text) char *lines = last_lines(child);
+        HD_AUTO(text) char *words = last_words(child, SHOWN_LINES);
+        HD_AUTO(text) char *last_word = last_words(child, 1);
+        send_finding(child, (finding){HD_FAULT_EXIT, (int)hd_json_int(blame, "status", 1),
+                                      hd_json_text(blame, "message", ""), NULL, lines, words,
+                                      last_word, hd_clock_steady_us()});
+    }
 }
 
 static char *headline(const hd_raise *raise)

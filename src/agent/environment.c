@@ -54,16 +54,12 @@ static void add_own(const hd_child *child, const json_t *order, hd_env *env)
     hd_env_set(env, "HOWDAH_REPORT", report);
 }
 
-static void add_frameworks(const hd_child *child, const json_t *order, hd_env *env)
+hd_member hd_child_member(const hd_child *child, const json_t *order, const char *logdir)
 {
     const hd_agent *agent = child->agent;
     hd_node *node = agent->node;
-    const hd_framework *framework = node->framework;
-    if (!framework->wire || (agent->role->kind != HD_KIND_TASK && !framework->wires_every_kind))
-        return;
     if (!node->interface)
         node->interface = hd_copy(node->job->interface) ?: hd_net_interface_of(node->address.text);
-    HD_AUTO(text) char *logdir = hd_copy(hd_env_get(env, "HOWDAH_LOGDIR"));
     hd_member member = {
         .job = node->job,
         .role = agent->role,
@@ -78,6 +74,17 @@ static void add_frameworks(const hd_child *child, const json_t *order, hd_env *e
         .logdir = logdir,
     };
     hd_member_read_order(&member, order);
+    return member;
+}
+
+static void add_frameworks(const hd_child *child, const json_t *order, hd_env *env)
+{
+    const hd_agent *agent = child->agent;
+    const hd_framework *framework = agent->node->framework;
+    if (!framework->wire || (agent->role->kind != HD_KIND_TASK && !framework->wires_every_kind))
+        return;
+    HD_AUTO(text) char *logdir = hd_copy(hd_env_get(env, "HOWDAH_LOGDIR"));
+    hd_member member = hd_child_member(child, order, logdir);
     framework->wire(&member, env);
 }
 
@@ -112,7 +119,9 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
     add_own(child, order, env);
     hd_raises_wire(node->raises, env);
     add_frameworks(child, order, env);
-    if (agent->attempt == 0 && agent->grant->slot == agent->role->first_slot && child->proc == 0) {
+    add_all(env, hd_companion_variables(child));
+    if (agent->attempt == 0 && agent->grant->slot == agent->role->first_slot &&
+        child == agent->children) {
         warn_of_overridden(child->agent, node->job->env, env);
         warn_of_overridden(child->agent, agent->role->env, env);
     }

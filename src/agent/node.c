@@ -21,6 +21,8 @@ static void dispatch_exit(hd_node *node, pid_t pid, int status, const struct rus
             hd_chore_ended(&agent->chore, status);
             return;
         }
+        if (hd_companion_exited(agent, pid, status))
+            return;
         EACH_CHILD (agent, child) {
             if (child->running && child->pid == pid) {
                 hd_child_exited(child, status, usage);

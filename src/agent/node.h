@@ -61,6 +61,7 @@ struct hd_agent {
     struct hd_feed *feed; /* NULL unless the slot is remote */
     hd_workspace *workspace;
     hd_chore *chore;
+    struct hd_companion_process *companion;
     hd_port port;
     hd_child *children;    /* role->procs of them, from the start until drained; else NULL */
     bool started, drained; /* in this attempt */
@@ -137,13 +138,25 @@ void hd_agent_warn(hd_agent *agent, const char *fmt, ...) HD_PRINTF(2);
 
 /* orders.c */
 void hd_agent_obey(hd_agent *agent, const json_t *order);
+void hd_agent_start_children(hd_agent *agent, const json_t *order);
 /* Ends its processes unasked, SIGKILL after grace_ms, and then goes. */
 void hd_agent_leave(hd_agent *agent, int64_t grace_ms);
 bool hd_agent_is_stopping(const hd_agent *agent);
 /* Nothing of its attempt is left. */
 void hd_agent_drained(hd_agent *agent);
 
+/* companion.c: the framework's, if it has one. */
+/* Starts the children once it is ready. */
+void hd_companion_start(hd_agent *agent, const json_t *order);
+/* What it adds to a child's variables, borrowed; may be NULL. */
+json_t *hd_companion_variables(const hd_child *child);
+/* False if the pid is not its. */
+bool hd_companion_exited(hd_agent *agent, pid_t pid, int wait_status);
+void hd_companion_end(hd_agent *agent);
+
 /* child.c */
+/* Borrowed until the next search. */
+const hd_program *hd_agent_find_program(const hd_agent *agent, const hd_env *env, hd_error *err);
 void hd_child_start(hd_child *child, const json_t *order);
 void hd_child_exited(hd_child *child, int wait_status, const struct rusage *usage);
 /* Sends what it has reported and used since the last time. */
@@ -156,6 +169,8 @@ json_t *hd_child_message(const hd_child *child, const char *event);
 
 /* environment.c */
 void hd_child_environment(const hd_child *child, const json_t *order, hd_env *env);
+/* Borrows from all three. */
+hd_member hd_child_member(const hd_child *child, const json_t *order, const char *logdir);
 /* The value of HOWDAH_REPORT. The caller frees. */
 char *hd_child_report_path(const hd_child *child);
 
@@ -164,6 +179,8 @@ json_t *hd_fault_message(hd_fault_kind kind, const char *message, const char *hi
 void hd_child_blame(hd_child *child, hd_fault_kind kind, int status, const char *message,
                     const char *hint);
 void hd_child_blame_raise(hd_child *child, bool suspect);
+/* The framework's service has heard that a child failed. */
+void hd_agent_blame_as_told(hd_agent *agent, const json_t *blame);
 /* Does nothing if the exit was clean, or our own doing. */
 void hd_child_blame_exit(hd_child *child, int wait_status, int64_t at_us);
 

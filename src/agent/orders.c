@@ -45,10 +45,9 @@ static void prepare(hd_agent *agent)
                           agent);
 }
 
-static void start(hd_agent *agent, const json_t *order)
+void hd_agent_start_children(hd_agent *agent, const json_t *order)
 {
     hd_drop_fd(&agent->port.socket);
-    agent->started = true;
     agent->node->strays_terminated = false;
     agent->children = hd_alloc(agent->role->procs, sizeof(hd_child));
     json_t *pids = hd_must(json_array());
@@ -59,6 +58,15 @@ static void start(hd_agent *agent, const json_t *order)
         json_array_append_new(pids, json_integer(child->pid));
     }
     hd_agent_tell(agent, json_pack("{ss so}", "event", "started", "pids", pids));
+}
+
+static void start(hd_agent *agent, const json_t *order)
+{
+    agent->started = true;
+    if (agent->node->framework->companion && agent->role->kind == HD_KIND_TASK)
+        hd_companion_start(agent, order);
+    else
+        hd_agent_start_children(agent, order);
 }
 
 static void stop(hd_agent *agent)
@@ -81,7 +89,7 @@ void hd_agent_obey(hd_agent *agent, const json_t *message)
     hd_order order = order_named(hd_json_text(message, "order", ""));
     if (agent->leave_by_ms)
         return;
-    if (attempt > agent->attempt && !agent->children) {
+    if (attempt > agent->attempt && !agent->children && !agent->companion) {
         agent->attempt = attempt;
         agent->order = HD_ORDER_NONE;
         agent->started = agent->drained = false;
@@ -126,6 +134,7 @@ void hd_agent_drained(hd_agent *agent)
         hd_child_clear(child);
     free(agent->children);
     agent->children = NULL;
+    hd_companion_end(agent);
     hd_port_release(&agent->port);
     /* Readers take an attempt's end for that of its logs. The wait is less than a slot is given to
      * be killed. */

@@ -68,7 +68,7 @@ void hd_node_tend(hd_node *node)
         bool stops = hd_agent_is_stopping(agent);
         stopping = stopping || stops;
         killing = killing || (stops && must_kill(agent, now_ms));
-        working = working || (!stops && (agent->children || agent->chore));
+        working = working || (!stops && (agent->children || agent->chore || agent->companion));
     }
     if (!stopping)
         return;
@@ -86,6 +86,8 @@ void hd_node_tend(hd_node *node)
             continue;
         EACH_CHILD (agent, child)
             signal_tree(child, &census, now_ms);
+        if (!has_processes(agent))
+            hd_companion_end(agent);
         bool hopeless = agent->leave_by_ms && now_ms - agent->leave_by_ms > HD_KILL_MS;
         if ((alone && !has_processes(agent)) || hopeless)
             hd_agent_drained(agent);

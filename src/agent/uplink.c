@@ -95,6 +95,8 @@ static void on_message(void *context, hd_link *link, json_t *message)
         hd_feed_confirm(agent->feed, message);
     } else if (hd_message_is(message, "share") && agent->node->setup->remote) {
         keep_shared_file(agent, message);
+    } else if (hd_message_is(message, "blame")) {
+        hd_agent_blame_as_told(agent, message);
     } else if (hd_message_is(message, "release")) {
         hd_agent_disconnect(agent);
         hd_agent_leave(agent, 0);

@@ -72,14 +72,43 @@ static void fail_for_service(void *context, const char *message, const char *hin
     hd_coordinator_fault(context, HD_FAULT_FRAMEWORK, -1, -1, message, hint);
 }
 
+static int rank_for_service(void *context, int slot)
+{
+    const hd_coordinator *self = context;
+    return hd_layout_rank(self->layout, slot);
+}
+
+static void blame_for_service(void *context, int rank, int status, const char *message)
+{
+    hd_coordinator *self = context;
+    for (int slot = 0; slot < self->job->slot_count; slot++) {
+        const hd_role *role = hd_job_role_of(self->job, slot);
+        int proc = rank - hd_layout_rank(self->layout, slot);
+        if (role->kind != HD_KIND_TASK || proc < 0 || proc >= role->procs)
+            continue;
+        /* Its agent can add its last lines, and the time by its host's clock. */
+        json_t *blame = hd_must(json_pack("{ss si si si ss}", "event", "blame", "attempt",
+                                          hd_gang_attempt(self->gang), "proc", proc, "status",
+                                          status, "message", message));
+        if (!hd_peers_tell_agent(self, slot, blame))
+            hd_coordinator_fault(self, HD_FAULT_EXIT, slot, proc, message, NULL);
+    }
+}
+
 static int open_service(hd_coordinator *self, json_t *event, hd_error *err)
 {
     hd_port *port = &self->service_port;
     if (hd_port_reserve(self->address.text, false, self->job->ports, port->number, port, err) < 0)
         return -1;
-    hd_service_host host = {self->loop,      self->job, hd_layout_world_size(self->layout),
-                            port->socket,    self,      print_for_service,
-                            fail_for_service};
+    hd_service_host host = {self->loop,
+                            self->job,
+                            hd_layout_world_size(self->layout),
+                            port->socket,
+                            self,
+                            print_for_service,
+                            fail_for_service,
+                            rank_for_service,
+                            blame_for_service};
     hd_json_set_text(event, "service_address", self->address.text);
     hd_json_set_int(event, "service_port", port->number);
     return (self->service = self->framework->service->open(&host, err)) ? 0 : -1;
@@ -123,7 +152,8 @@ void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *eve
                               hd_job_process_name(self->job, slot, proc).text, status);
     const char *hint = NULL, *objection = NULL;
     if (self->service && role->kind == HD_KIND_TASK && hd_json_flag(event, "clean"))
-        objection = self->framework->service->objection(self->service, &hint);
+        objection = self->framework->service->objection(
+            self->service, hd_layout_rank(self->layout, slot) + proc, &hint);
     if (!objection)
         return;
     json_object_set_new(event, "clean", json_false());

@@ -176,6 +176,11 @@ int hd_layout_world_size(const hd_layout *layout)
     return layout->world_size;
 }
 
+int hd_layout_rank(const hd_layout *layout, int slot)
+{
+    return layout->places[slot].rank;
+}
+
 static json_t *list_of(const int *numbers, int64_t count)
 {
     json_t *list = hd_must(json_array());

@@ -19,6 +19,9 @@ int hd_layout_host_number(const hd_layout *layout, int slot);
 /* How many processes have ranks. */
 int hd_layout_world_size(const hd_layout *layout);
 
+/* That of a task's first process, once the attempt has started. */
+int hd_layout_rank(const hd_layout *layout, int slot);
+
 /* Adds what a slot needs to know to its order to start. */
 void hd_layout_describe(const hd_layout *layout, int slot, json_t *order);
 

@@ -238,6 +238,12 @@ void hd_peers_close(hd_coordinator *self)
     free(self->seats);
 }
 
+bool hd_peers_tell_agent(hd_coordinator *self, int slot, json_t *message)
+{
+    send_to(self->seats[slot].agent, message);
+    return self->seats[slot].agent;
+}
+
 void hd_peers_order(hd_coordinator *self, int slot)
 {
     hd_order order = hd_gang_order(self->gang, slot);

@@ -89,6 +89,8 @@ json_t *hd_coordinator_cause(const hd_coordinator *self);
 int hd_peers_open(hd_coordinator *self, int client, hd_error *err);
 void hd_peers_close(hd_coordinator *self);
 void hd_peers_order(hd_coordinator *self, int slot);
+/* Takes the message over. False if the agent has no link now. */
+bool hd_peers_tell_agent(hd_coordinator *self, int slot, json_t *message);
 void hd_peers_release(hd_coordinator *self, int slot);
 void hd_peers_beat(hd_coordinator *self);
 /* Takes the message over, and sends it now. */

@@ -1,10 +1,10 @@
 #include "framework/framework.h"
 
 extern const hd_framework hd_torch, hd_tensorflow, hd_xgboost;
-extern const hd_framework hd_horovod;
+extern const hd_framework hd_horovod, hd_mpi;
 static const hd_framework none = {"none"};
 static const hd_framework *const frameworks[] = {
-    &hd_torch, &hd_tensorflow, &hd_xgboost, &hd_horovod, &none,
+    &hd_torch, &hd_tensorflow, &hd_xgboost, &hd_horovod, &hd_mpi, &none,
 };
 
 const hd_framework *hd_framework_find(const char *name, hd_error *err)

@@ -49,6 +49,9 @@ typedef struct {
     void *context;
     void (*print)(void *context, const char *text); /* into the attempt's logs */
     void (*fail)(void *context, const char *message, const char *hint);
+    int (*first_rank)(void *context, int slot); /* of a task; not yet known during `open` */
+    /* A process has failed, but will not exit. The message follows its name. */
+    void (*blame)(void *context, int rank, int status, const char *message);
 } hd_service_host;
 
 typedef struct {
@@ -56,9 +59,20 @@ typedef struct {
     void *(*open)(const hd_service_host *host, hd_error *err);
     /* A process with a rank exited with 0. Returns what is wrong with that, in words that follow
      * its name, or NULL. */
-    const char *(*objection)(void *service, const char **hint);
+    const char *(*objection)(void *service, int rank, const char **hint);
     void (*close)(void *service);
 } hd_service;
+
+/* A process beside each task, for what cannot be served from another host. The agent starts it
+ * first, with the variables of the task's first process, and kills it last. */
+typedef struct {
+    const char *name; /* in messages */
+    const char *role; /* in `ps` */
+    /* Runs in that process, and leaves threads of its own to serve. `scratch` is a private folder
+     * that goes with it. `variables` has an object for each process, to which it may add. */
+    int (*open)(const hd_member *first, const char *program, const char *scratch, json_t *variables,
+                hd_error *err);
+} hd_companion;
 
 typedef struct {
     const char *name;
@@ -70,6 +84,7 @@ typedef struct {
     int (*complete)(hd_job *job, hd_error *err);
     /* Refuses a resolved job that cannot work, before it queues. May be NULL. */
     int (*check)(const hd_job *job, hd_error *err);
+    const hd_companion *companion; /* may be NULL */
 } hd_framework;
 
 /* NULL, with the nearest spelling in err, for an unknown name. */

@@ -4,6 +4,8 @@
  * instances that share a machine each number their own devices from 0. */
 #include "framework/horovod.h"
 
+#include "base/file.h"
+
 /* Gloo's own patience, which must outlast ours: it would blame a rank that was punctual. */
 enum { GLOO_TIMEOUT_S = 30 };
 
@@ -63,4 +65,21 @@ static void wire(const hd_member *member, hd_env *env)
     hd_horovod_wire_logs(member, env);
 }
 
-const hd_framework hd_horovod = {"horovod", wire, &hd_horovod_store};
+int hd_horovod_refuse_launchers(const hd_job *job, hd_error *err)
+{
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        const char *name = hd_path_name(role->command.items[0]);
+        /* Debian has mpirun.openmpi and mpiexec.hydra. */
+        if (role->kind == HD_KIND_TASK &&
+            (hd_equal(name, "horovodrun") || hd_equal(name, "mpirun") ||
+             hd_equal(name, "mpiexec") || hd_starts_with(name, "mpirun.") ||
+             hd_starts_with(name, "mpiexec.")))
+            return hd_refuse(
+                err, "name the program itself, and give its number of ranks with -n and --procs",
+                "with --framework %s, Howdah takes the place of %s", job->framework, name);
+    }
+    return 0;
+}
+
+const hd_framework hd_horovod = {"horovod", wire, &hd_horovod_store,
+                                 .check = hd_horovod_refuse_launchers};

@@ -111,8 +111,9 @@ static void *open_store(const hd_service_host *host, hd_error *err)
 }
 
 /* hvd.init() returns only once all have joined. */
-static const char *objection(void *service, const char **hint)
+static const char *objection(void *service, int rank, const char **hint)
 {
+    (void)rank;
     const store *self = service;
     *hint = HOW_TO_JOIN;
     return hd_roll_is_complete(self->roll) || self->world_size == 1

@@ -192,8 +192,9 @@ static void *open_tracker(const hd_service_host *host, hd_error *err)
 }
 
 /* A worker that never calls the tracker trains on its own shard, and says nothing. */
-static const char *objection(void *service, const char **hint)
+static const char *objection(void *service, int rank, const char **hint)
 {
+    (void)rank;
     const tracker *self = service;
     *hint = HOW_TO_JOIN;
     return self->ring_formed || self->host.world_size == 1

@@ -59,7 +59,7 @@ def test_an_instance_is_a_host_and_cross_groups_share_a_local_rank(howdah):
     assert "HOROVOD_ELASTIC" not in env
 
 
-@pytest.mark.parametrize("framework", ["horovod"])
+@pytest.mark.parametrize("framework", ["horovod", "mpi"])
 def test_each_attempt_has_its_own_timeline_unless_the_job_names_one(howdah, framework):
     script = 'echo $HOROVOD_TIMELINE $TENSORBOARD_LOGDIR; [ "$HOWDAH_ATTEMPT" = 1 ]'
     job = ["--framework", framework, "--restarts", 1, "--", "sh", "-c", script]

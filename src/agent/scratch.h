@@ -1,0 +1,15 @@
+#ifndef HD_AGENT_SCRATCH_H
+#define HD_AGENT_SCRATCH_H
+#include "base/error.h"
+
+/* A private folder for what processes share, in memory where it can be. One whose agent was killed
+ * is removed when the same user next makes one on that machine. {0} is none. */
+typedef struct {
+    char *path;
+    int lock; /* held while it is in use */
+} hd_scratch;
+
+int hd_scratch_make(hd_scratch *scratch, const char *run_id, hd_error *err);
+void hd_scratch_remove(hd_scratch *scratch);
+
+#endif
