@@ -113,7 +113,7 @@ static int attend(keeper *self, pid_t agent, int *passed_on)
 static int keep(keeper *self, hd_error *err)
 {
     const char *scratch = self->setup->remote->scratch;
-    if (make_place(scratch, "home", "HOME", err) < 0 ||
+    if ((!self->setup->remote->shares_files && make_place(scratch, "home", "HOME", err) < 0) ||
         make_place(scratch, "tmp", "TMPDIR", err) < 0 ||
         make_place(self->setup->run->dir, "logdir", NULL, err) < 0)
         return -1;

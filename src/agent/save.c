@@ -101,8 +101,10 @@ static void on_copied(void *context, const json_t *result, const hd_error *probl
 void hd_agent_save(hd_agent *agent)
 {
     hd_node *node = agent->node;
+    /* A shared directory is saved once, and remote slots cannot see who else has done so. */
+    bool is_later = node->setup->remote ? agent->grant->slot > 0 : node->saved_shared_outputs;
     if (!agent->workspace || !node->job->outputs.count ||
-        (agent->workspace->is_shared && node->saved_shared_outputs)) {
+        (agent->workspace->is_shared && is_later)) {
         on_copied(agent, NULL, NULL);
         return;
     }

@@ -111,7 +111,8 @@ void hd_workspace_open(const hd_agent_setup *setup, int slot, hd_chore **chore,
 {
     hd_workspace *workspace = HD_NEW(hd_workspace);
     *workspace =
-        (hd_workspace){hd_copy(setup->job->workdir), !setup->remote, hd_copy(setup->job->python)};
+        (hd_workspace){hd_copy(setup->job->workdir), !setup->remote || setup->remote->shares_files,
+                       hd_copy(setup->job->python)};
     if (!setup->job->pyenv && !hd_job_has_own_workdir(setup->job)) {
         ready(context, workspace, NULL);
         return;

@@ -40,7 +40,7 @@ void hd_relay_tend(hd_relay *relay)
 {
     HD_AUTO(lease) hd_lease lease = {0};
     hd_error err; /* the store serves meanwhile */
-    if (relay->line || relay->run->dir || hd_lease_load(relay->run, &lease, &err) < 0 ||
+    if (relay->line || hd_lease_load(relay->run, &lease, &err) < 0 ||
         !hd_channel_endpoint(lease.address) ||
         (lease.epoch == relay->epoch && hd_clock_steady_ms() < relay->retry_ms))
         return;

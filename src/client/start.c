@@ -48,7 +48,8 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
 {
     const hd_engine *engine = check(job, err);
     HD_AUTO(packer) hd_packer *packer = NULL;
-    if (!engine || hd_ship_job(job, engine->cluster, options.dry_run, &packer, err) < 0)
+    bool goes_afar = engine && engine->cluster && !engine->cluster->shares_files;
+    if (!engine || hd_ship_job(job, goes_afar, options.dry_run, &packer, err) < 0)
         return -1;
     if (options.dry_run) {
         if (hd_store_check(job->store, err) < 0)

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "engine/engine.h"
 #include "fs/fs.h"
 #include "job/file.h"
 #include "job/option.h"
@@ -27,13 +28,18 @@ int hd_cargo_check(hd_job *job, hd_error *err)
     if (job->checkpoint_dir && hd_fs_local_path(job->checkpoint_dir))
         hd_say("the checkpoint directory %s is a path, so every node must have it mounted",
                job->checkpoint_dir);
+    hd_cargo_add_settings(job);
+    return 0;
+}
+
+void hd_cargo_add_settings(hd_job *job)
+{
     pass_on(job, (const char *[]){"HOWDAH_SPOOL_LIMIT", "HOWDAH_FS_TIMEOUT", "HOWDAH_UNPACK_LIMIT",
                                   NULL});
     if (hd_starts_with(job->store, "s3"))
         pass_on(job, (const char *[]){"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY",
                                       "AWS_SESSION_TOKEN", "AWS_REGION", "AWS_DEFAULT_REGION",
                                       "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", NULL});
-    return 0;
 }
 
 json_t *hd_cargo_pack(const hd_job *job, const hd_run *run, hd_error *err)
@@ -74,11 +80,22 @@ int hd_cargo_unpack(const json_t *cargo, const char *scratch, hd_job **job, hd_r
     if (hd_job_parse(*job, text, strlen(text), "the job", NULL, err) < 0 ||
         hd_job_resolve(*job, err) < 0 || export_settings(cargo, (*job)->env, scratch, err) < 0)
         return -1;
-    free((*job)->workdir);
-    (*job)->workdir = hd_format("%s/work", scratch);
     *run = hd_run_at((*job)->store, hd_json_text(cargo, "id", ""));
     (*run)->secret = hd_copy(hd_json_text(cargo, "secret", ""));
     free((*run)->dir);
     (*run)->dir = hd_format("%s/record", scratch);
-    return hd_dir_make((*job)->workdir, 0700, err) < 0 ? -1 : hd_dir_make((*run)->dir, 0700, err);
+    const hd_engine *engine = hd_engine_find((*job)->engine, err);
+    if (!engine || hd_dir_make((*run)->dir, 0700, err) < 0)
+        return -1;
+    if (engine->cluster->shares_files && !hd_job_has_own_workdir(*job))
+        return 0;
+    free((*job)->workdir);
+    (*job)->workdir = hd_format("%s/work", scratch);
+    return hd_dir_make((*job)->workdir, 0700, err);
+}
+
+void hd_cargo_write_in_place(hd_run *run)
+{
+    if (hd_fs_local_path(run->url))
+        hd_replace(&run->dir, hd_fs_local_path(run->url));
 }

@@ -20,6 +20,7 @@ typedef struct {
     const char *scratch; /* a private directory that goes with the slot; the current one */
     const char *log_dir; /* where the engine's own tools look for logs */
     const char *warning; /* for the user, of this node; or NULL */
+    bool shares_files;   /* as its cluster does, so HOME and the job's workdir are the client's */
 } hd_remote;
 
 /* What a process needs to be the agents of some slots. All borrowed. */
@@ -107,6 +108,9 @@ typedef struct {
     int (*own_address)(const hd_job *job, hd_address *address, hd_error *err);
     /* Asks for no more slots on the host. False if it cannot be spared. */
     bool (*avoid)(void *engine, const char *host);
+
+    /* The nodes see the client's files, so nothing is shipped unasked. */
+    bool shares_files;
 } hd_cluster;
 
 typedef struct {
