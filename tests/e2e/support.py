@@ -24,10 +24,11 @@ def tools(name):
 
 def wait_for(condition, seconds=30):
     """Returns the condition's first true value. The deadline only turns a hang into a failure."""
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s: {condition}"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"still false after {seconds} s: {condition}"
+        time.sleep(min(0.01 + waited / 8, 2))  # a condition may cost as much as what it waits for
     return value
 
 

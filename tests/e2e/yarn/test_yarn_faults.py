@@ -65,11 +65,9 @@ def test_a_lost_container_is_blamed_rather_than_the_peer_that_noticed_first(howd
     "hog, by_yarn",
     [
         ("b = bytearray(b'x') * (400 << 20)", False),
-        # Shared pages are not the agent's to count, but are YARN's.
-        (
-            "import mmap; b = mmap.mmap(-1, 400 << 20); [b.write(bytes(1 << 20)) for _ in range(400)]",
-            True,
-        ),
+        # A mapped file does not count for the agent, but does for YARN.
+        ("import mmap; f = open('big', 'w+b'); f.truncate(400 << 20); "
+"b = mmap.mmap(f.fileno(), 0); b.find(b'x')", True),
     ],
 )
 @pytest.mark.unsanitized
