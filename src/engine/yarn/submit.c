@@ -34,10 +34,11 @@ static int publish_runtime(const hd_job *job, hd_runtime *runtime, hd_error *err
     /* NodeManagers can be relied on to read HDFS alone. */
     bool on_hdfs = hd_starts_with(job->store, "hdfs://") || hd_starts_with(job->store, "viewfs://");
     HD_AUTO(text) char *store = on_hdfs ? hd_copy(job->store) : hd_yarn_default_store(err);
-    HD_AUTO(text) char *dir = store ? hd_format("%s/runtimes", store) : NULL;
-    return !dir || hd_runtime_publish(dir, runtime, err) < 0
-               ? hd_wrap(err, "putting Howdah on HDFS")
-               : 0;
+    if (!store)
+        return hd_wrap(err, "putting Howdah on HDFS");
+    /* A gc of the default store would not know of this run. */
+    HD_AUTO(text) char *dir = hd_format("%s/%sruntimes", store, on_hdfs ? "" : "other-");
+    return hd_runtime_publish(dir, runtime, err);
 }
 
 static int make_launch(const hd_job *job, const hd_run *run, hd_packet *launch, hd_error *err)

@@ -80,10 +80,12 @@ def test_environment_of_300_layers_reaches_a_gang(howdah, yarn, tmp_path):
 def test_chosen_cache_is_kept_under_its_cap(howdah, yarn, tmp_path):
     cache = tmp_path / "chosen"
     settings = ("--env", f"HOWDAH_CACHE={cache}", "--env", "HOWDAH_CACHE_LIMIT=5m")
+    # The cache is trimmed while the task runs.
+    task = 'while [ $(ls -d "$HOWDAH_CACHE"/layers/*/ | wc -l) -gt 2 ]; do sleep 0.1; done'
 
     def run_with(name):
         (howdah.cwd / name).write_bytes(os.urandom(2_000_000))
-        howdah(*ON_YARN, *settings, "--pyenv", "none", "--file", name, "--", "cksum", name)
+        howdah(*ON_YARN, *settings, "--pyenv", "none", "--file", name, "--", "sh", "-c", task)
         return {path.name for path in cache.glob("layers/*/*")}
 
     assert run_with("first") == {"first"}
@@ -144,6 +146,7 @@ def test_task_reaches_hdfs_through_libhdfs(howdah, any_yarn, tmp_path):
     (home / "lib/native").symlink_to(prefix / "native")
     (home / "share").symlink_to(any_yarn.folder / "hadoop-home/share")
     howdah("fs", "put", howdah.write("words", "one two\n"), any_yarn.store / "words")
-    flags = ("--memory", "1g", "--env", f"HADOOP_HOME={home}", "--pyenv", prefix)
+    reference = howdah("pack", prefix).stdout.strip()
+    flags = ("--memory", "1g", "--env", f"HADOOP_HOME={home}", "--pyenv", reference)
     howdah(*ON_YARN, *flags, "--", "python", "-c", THROUGH_LIBHDFS, any_yarn.store.path)
     assert howdah("fs", "cat", any_yarn.store / "loud").stdout == "ONE TWO\n"
