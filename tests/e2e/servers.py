@@ -218,7 +218,7 @@ class Yarn:
         """The reports of those that belong to a run in the store, oldest first."""
         env = self.variables | {"HOWDAH_STORE": self.store}
         listing = self.howdah("fs", "ls", self.store / "runs", env=env, status=None).stdout
-        runs = [line.rstrip("/").rpartition("/")[2].lower() for line in listing.splitlines()]
+        runs = [line.split()[-1].rstrip("/").lower() for line in listing.splitlines()]
         reports = (self.rest(f"apps?startedTimeBegin={self.began_ms}")["apps"] or {}).get("app", [])
         ours = [r for r in reports if any(run in json.dumps(r).lower() for run in runs)]
         return sorted(ours, key=lambda report: report["startedTime"])
