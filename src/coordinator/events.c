@@ -130,7 +130,8 @@ static void perform(hd_coordinator *self, const hd_action *action, bool *may_sta
         if (*may_start)
             hd_peers_order(self, slot);
     } else if (action->verb == HD_DO_END_LINGER) {
-        hd_coordinator_notice(self, "stopping the sidecar %s, %s after the tasks ended (--linger)",
+        hd_coordinator_notice(self, "stopping the %s %s, %s after the tasks ended (--linger)",
+                              hd_role_kind_names[hd_job_role_of(self->job, slot)->kind],
                               hd_job_task_name(self->job, slot).text,
                               hd_show_duration(hd_job_role_of(self->job, slot)->linger_ms).text);
     } else {

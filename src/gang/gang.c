@@ -217,7 +217,7 @@ static void drain(hd_gang *gang, ending why)
         set_owing(gang, slot, slot->joined);
         if (!slot->joined)
             slot->order = HD_ORDER_NONE;
-        else if (why == BY_SUCCESS && is_sidecar(slot) && slot->live)
+        else if (why == BY_SUCCESS && slot->role->linger_ms != HD_UNSET && slot->live)
             set_deadline(gang, &slot->deadline_ms, slot->role->linger_ms);
         else
             stop_slot(gang, slot, false);

@@ -35,7 +35,7 @@ void hd_job_free(hd_job *job)
     free(job);
 }
 
-static hd_role *find_role(const hd_job *job, const char *name)
+hd_role *hd_job_find_role(const hd_job *job, const char *name)
 {
     for (int i = 0; i < job->role_count; i++)
         if (hd_equal(job->roles[i].name, name))
@@ -87,7 +87,7 @@ hd_role *hd_job_main_role(const hd_job *job)
     for (int i = 0; i < job->role_count; i++)
         if (kind_of(&job->roles[i]) == HD_KIND_TASK && tasks++ == 0)
             only = &job->roles[i];
-    return find_role(job, "worker") ?: tasks == 1 ? only : NULL;
+    return hd_job_find_role(job, "worker") ?: tasks == 1 ? only : NULL;
 }
 
 int hd_job_locate(const hd_job *job, const hd_role *role, const char *key, hd_error *err)
@@ -154,8 +154,9 @@ static int resolve_role(hd_job *job, hd_role *role, hd_error *err)
     if (role->kind == HD_KIND_SIDECAR) {
         fall_back(&role->linger_ms, top->linger_ms);
         fall_back(&role->linger_ms, 5000);
-    } else if (role->linger_ms != HD_UNSET) {
-        hd_refuse(err, "add `kind: sidecar`, or remove it", "only a sidecar can linger");
+    } else if (role->kind == HD_KIND_TASK && role->linger_ms != HD_UNSET) {
+        hd_refuse(err, "add `kind: sidecar`, or remove it",
+                  "only a sidecar or a service can linger");
         return hd_job_locate(job, role, "linger", err);
     }
     if (!role->label)
@@ -174,7 +175,7 @@ static int resolve_role(hd_job *job, hd_role *role, hd_error *err)
 /* Rank 0 belongs to a chief, wherever the file lists it. */
 static void put_chief_first(hd_job *job)
 {
-    hd_role *chief = find_role(job, "chief") ?: find_role(job, "master");
+    hd_role *chief = hd_job_find_role(job, "chief") ?: hd_job_find_role(job, "master");
     if (!chief)
         return;
     hd_role moved = *chief;

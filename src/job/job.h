@@ -35,9 +35,9 @@ typedef struct {
     int64_t instances, procs;
     int64_t cores, memory_mib, gpus; /* for each instance; these stay HD_UNSET if not asked for */
     char *label;
-    int64_t linger_ms;
-    json_t *env;    /* as the job's, and on top of it */
-    int first_slot; /* a slot is one instance, numbered across the roles */
+    int64_t linger_ms; /* stays HD_UNSET unless the role may outlast the tasks */
+    json_t *env;       /* as the job's, and on top of it */
+    int first_slot;    /* a slot is one instance, numbered across the roles */
     int first_process;
 } hd_role;
 
@@ -68,6 +68,9 @@ HD_DEFINE_DROP(job, hd_job, hd_job_free)
 
 /* The new role is borrowed until the next is added. */
 hd_role *hd_job_add_role(hd_job *job, const char *name, hd_error *err);
+
+/* NULL if there is none of that name. */
+hd_role *hd_job_find_role(const hd_job *job, const char *name);
 
 /* The role that flags such as -n speak of: "worker", or else the only one of kind task. NULL if
  * there is no such role. */

@@ -273,8 +273,9 @@ int hd_job_set_flag(hd_job *job, const char *name, const char *text, hd_error *e
     bool for_sidecars = hd_equal(name, "linger");
     for (int i = 0; i < job->role_count && option->scope == HD_IN_ROLE; i++) {
         hd_role *role = &job->roles[i];
-        bool overridden =
-            for_sidecars ? role->linger_ms != HD_UNSET : role == hd_job_main_role(job);
+        bool overridden = for_sidecars
+                              ? role->linger_ms != HD_UNSET && role->kind != HD_KIND_SERVICE
+                              : role == hd_job_main_role(job);
         if (overridden && hd_option_set(job, role, option, text, origin, err) < 0)
             return -1;
     }

@@ -190,6 +190,20 @@ TEST(a_sidecar_lingers_and_a_service_does_not)
     assert_int_equal(r.done[HD_DO_FINISH], 1);
 }
 
+TEST(a_service_lingers_if_it_is_given_the_time)
+{
+    HD_AUTO(rig)
+    rig r = running("{command: x, roles: {worker: {}, ps: {instances: 2, linger: 7}}}");
+    exit_with(&r, 0, 0);
+    exit_with(&r, 1, 3);
+    pass(&r, 6999);
+    assert_int_equal(hd_gang_order(r.gang, 2), HD_ORDER_START);
+    pass(&r, 1);
+    assert_int_equal(hd_gang_order(r.gang, 2), HD_ORDER_STOP);
+    from_all(&r, HD_ON_DRAINED);
+    assert_int_equal(hd_gang_verdict(r.gang).count, 0);
+}
+
 TEST(restarts_are_warm_and_back_off_only_after_quick_failures)
 {
     HD_AUTO(rig) rig r = running("{command: x, restarts: 20}");
@@ -261,6 +275,7 @@ int main(void)
         cmocka_unit_test(an_echo_waits_for_the_true_cause_but_not_for_ever),
         cmocka_unit_test(faults_on_two_hosts_are_ordered_only_if_far_apart),
         cmocka_unit_test(a_sidecar_lingers_and_a_service_does_not),
+        cmocka_unit_test(a_service_lingers_if_it_is_given_the_time),
         cmocka_unit_test(restarts_are_warm_and_back_off_only_after_quick_failures),
         cmocka_unit_test(a_lost_slot_is_replaced_alone_where_the_engine_can),
         cmocka_unit_test(an_engines_own_retry_counts_as_an_attempt),
