@@ -43,6 +43,28 @@ static int link_entries(hd_target *target, const char *from, const char *path,
     return 0;
 }
 
+/* Directories are made anew, so that archives can share them and tasks can write in them. */
+static int spread(hd_target *target, const char *from, const char *path, hd_error *err)
+{
+    HD_AUTO(strings) hd_strings names = {0};
+    if (hd_target_mkdir(target, path, err) < 0 || hd_dir_list(from, &names, err) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        HD_AUTO(text) char *source = hd_path_join(from, names.items[i]);
+        HD_AUTO(text) char *child = hd_path_join(path, names.items[i]);
+        HD_AUTO(text) char *place = hd_path_join(target->root, child);
+        struct stat info;
+        bool is_dir = lstat(source, &info) == 0 && S_ISDIR(info.st_mode);
+        bool merges = is_dir && lstat(place, &info) == 0 && S_ISDIR(info.st_mode);
+        if (hd_target_parent(target, child, err) < 0 ||
+            (!merges && hd_tree_remove(place, err) < 0) ||
+            (is_dir ? spread(target, source, child, err)
+                    : hd_target_symlink(target, child, source, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* A file is unpacked as a directory that holds it alone. The caller frees. */
 static char *only_entry(const char *dir, hd_error *err)
 {
@@ -82,7 +104,12 @@ int hd_workdir_fill(const hd_cache *cache, const hd_job *job, const char *dir, h
         (job->code ? copy_code(cache, job, dir, err)
                    : link_entries(&target, job->workdir, "", &names, err)) < 0)
         return -1;
+    for (size_t i = 0; i < names.count; i++)
+        if (!*names.items[i] && spread(&target, paths.items[i], "", err) < 0)
+            return -1;
     for (size_t i = 0; i < names.count; i++) {
+        if (!*names.items[i])
+            continue;
         /* It takes the place of any directory of that name in the code. */
         HD_AUTO(text) char *place = hd_path_join(dir, names.items[i]);
         if (hd_target_parent(&target, names.items[i], err) < 0 || hd_tree_remove(place, err) < 0 ||

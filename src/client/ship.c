@@ -72,14 +72,18 @@ static int check_name(const char *name, hd_strings *taken, hd_error *err)
 }
 
 /* Gives each its name, so that the name outlasts the source's change into a reference. */
-static int check_attachments(hd_strings *list, hd_strings *names, hd_error *err)
+static int check_attachments(hd_strings *list, bool may_spread, hd_strings *names, hd_error *err)
 {
     for (size_t i = 0; i < list->count; i++) {
         HD_AUTO(attachment) hd_attachment one = hd_attachment_parse(list->items[i]);
         if (!one.name)
             one.name =
                 hd_reference_digest(one.source) ? hd_copy("") : hd_pack_source_name(one.source);
-        if (check_source(one.source, err) < 0 || check_name(one.name, names, err) < 0)
+        if (check_source(one.source, err) < 0)
+            return -1;
+        if (may_spread && hd_equal(one.name, HD_SPREAD))
+            continue;
+        if (check_name(one.name, names, err) < 0)
             return -1;
         free(list->items[i]);
         list->items[i] = hd_format("%s#%s", one.source, names->items[names->count - 1]);
@@ -99,9 +103,9 @@ static int check(hd_job *job, hd_error *err)
     if (job->code && check_source(job->code, err) < 0)
         return hd_job_locate(job, NULL, "code", err);
     HD_AUTO(strings) hd_strings names = {0};
-    if (check_attachments(&job->files, &names, err) < 0)
+    if (check_attachments(&job->files, false, &names, err) < 0)
         return hd_job_locate(job, NULL, "file", err);
-    if (check_attachments(&job->archives, &names, err) < 0)
+    if (check_attachments(&job->archives, true, &names, err) < 0)
         return hd_job_locate(job, NULL, "archive", err);
     return hd_commands_point_at_shipped(job, &names, err);
 }

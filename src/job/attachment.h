@@ -7,6 +7,9 @@ typedef struct {
     char *name; /* NULL if none was given */
 } hd_attachment;
 
+/* The NAME of an archive whose content goes in the working directory itself. */
+#define HD_SPREAD "."
+
 /* A "#" in the path of a file that exists belongs to that path. */
 hd_attachment hd_attachment_parse(const char *text);
 void hd_drop_attachment(hd_attachment *attachment);
