@@ -7,6 +7,7 @@
 #include "client/ship.h"
 #include "client/stores.h"
 #include "client/submit.h"
+#include "client/suggest.h"
 #include "coordinator/coordinator.h"
 #include "engine/engine.h"
 #include "framework/framework.h"
@@ -27,6 +28,7 @@ static const hd_engine *check(hd_job *job, hd_error *err)
     }
     free(job->store);
     job->store = store;
+    hd_suggest_framework(job);
     int64_t limit;
     return hd_mirror_read_limit(&limit, err) < 0 || hd_engine_check(engine, job, err) < 0 ? NULL
                                                                                           : engine;

@@ -1,10 +1,12 @@
 #include "framework/framework.h"
 
-extern const hd_framework hd_torch, hd_tensorflow, hd_xgboost;
+#include <string.h>
+
+extern const hd_framework hd_torch, hd_tensorflow, hd_jax, hd_xgboost, hd_dmlc;
 extern const hd_framework hd_horovod, hd_mpi;
 static const hd_framework none = {"none"};
 static const hd_framework *const frameworks[] = {
-    &hd_torch, &hd_tensorflow, &hd_xgboost, &hd_horovod, &hd_mpi, &none,
+    &hd_torch, &hd_tensorflow, &hd_jax, &hd_xgboost, &hd_dmlc, &hd_horovod, &hd_mpi, &none,
 };
 
 const hd_framework *hd_framework_find(const char *name, hd_error *err)
@@ -17,6 +19,28 @@ const hd_framework *hd_framework_find(const char *name, hd_error *err)
     }
     hd_refuse_unknown(err, "framework", name, &names);
     return NULL;
+}
+
+static const char *find_sign(const hd_framework *framework, const char *script)
+{
+    for (const char *const *sign = framework->signs; sign && *sign; sign++)
+        if (strstr(script, *sign))
+            return *sign;
+    return NULL;
+}
+
+const char *hd_framework_recognize(const char *script, const char *chosen, hd_strings *likely)
+{
+    const char *first = NULL;
+    for (size_t i = 0; i < HD_COUNT(frameworks); i++) {
+        const char *sign = find_sign(frameworks[i], script);
+        if (hd_equal(frameworks[i]->name, chosen) && (sign || !frameworks[i]->signs))
+            return NULL;
+        if (sign)
+            hd_strings_add(likely, frameworks[i]->name);
+        first = first ?: sign;
+    }
+    return first;
 }
 
 int hd_framework_resolve(hd_job *job, hd_error *err)

@@ -85,10 +85,18 @@ typedef struct {
     /* Refuses a resolved job that cannot work, before it queues. May be NULL. */
     int (*check)(const hd_job *job, hd_error *err);
     const hd_companion *companion; /* may be NULL */
+    /* Words by which a script shows that it is written for this framework. May be NULL. */
+    const char *const *signs;
 } hd_framework;
+
+#define HD_SIGNS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 /* NULL, with the nearest spelling in err, for an unknown name. */
 const hd_framework *hd_framework_find(const char *name, hd_error *err);
+
+/* If a script has signs of other frameworks and none of the chosen one, adds their names to
+ * `likely` and returns the first sign. Otherwise NULL, as for a framework that has no signs. */
+const char *hd_framework_recognize(const char *script, const char *chosen, hd_strings *likely);
 
 /* hd_job_resolve, with the defaults and the checks of the job's framework. */
 int hd_framework_resolve(hd_job *job, hd_error *err);

@@ -82,4 +82,5 @@ int hd_horovod_refuse_launchers(const hd_job *job, hd_error *err)
 }
 
 const hd_framework hd_horovod = {"horovod", wire, &hd_horovod_store,
-                                 .check = hd_horovod_refuse_launchers};
+                                 .check = hd_horovod_refuse_launchers,
+                                 .signs = HD_SIGNS("import horovod", "from horovod")};

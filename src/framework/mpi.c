@@ -72,5 +72,10 @@ static void wire(const hd_member *member, hd_env *env)
     hd_horovod_wire_logs(member, env);
 }
 
-const hd_framework hd_mpi = {"mpi", wire, &hd_mpi_pmi, .companion = &hd_mpi_pmix,
-                             .check = hd_horovod_refuse_launchers};
+const hd_framework hd_mpi = {"mpi",
+                             wire,
+                             &hd_mpi_pmi,
+                             .companion = &hd_mpi_pmix,
+                             .check = hd_horovod_refuse_launchers,
+                             .signs = HD_SIGNS("mpi4py", "import horovod", "from horovod",
+                                               "backend=\"mpi\"", "backend='mpi'")};

@@ -5,7 +5,7 @@
 
 /* An Estimator's evaluator looks for a new checkpoint every 10 minutes unless told otherwise, and
  * then has to evaluate it. */
-enum { EVALUATOR_LINGER_MS = 15 * 60 * 1000 };
+enum { EVALUATOR_LINGER_MS = 15 * 60 * 1000, WORKER_LINGER_MS = 10000 };
 
 static bool is_chief(const hd_role *role)
 {
@@ -44,11 +44,18 @@ static void wire(const hd_member *member, hd_env *env)
 static int complete(hd_job *job, hd_error *err)
 {
     (void)err;
-    for (hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
-        bool is_sidecar = role->kind == HD_UNSET || role->kind == HD_KIND_SIDECAR;
-        if (hd_equal(role->name, "evaluator") && is_sidecar && role->linger_ms == HD_UNSET &&
-            job->top.linger_ms == HD_UNSET)
-            role->linger_ms = EVALUATOR_LINGER_MS;
+    hd_role *evaluator = hd_job_find_role(job, "evaluator");
+    if (evaluator && (evaluator->kind == HD_UNSET || evaluator->kind == HD_KIND_SIDECAR) &&
+        evaluator->linger_ms == HD_UNSET && job->top.linger_ms == HD_UNSET)
+        evaluator->linger_ms = EVALUATOR_LINGER_MS;
+    /* With parameter servers, training is over when the chief ends: no one else saves the model.
+     * An Estimator's workers then leave, but those of ParameterServerStrategy never do. */
+    hd_role *worker = hd_job_find_role(job, "worker");
+    bool has_chief = hd_job_find_role(job, "chief") || hd_job_find_role(job, "master");
+    if (worker && worker->kind == HD_UNSET && has_chief && hd_job_find_role(job, "ps")) {
+        worker->kind = HD_KIND_SERVICE;
+        if (worker->linger_ms == HD_UNSET)
+            worker->linger_ms = WORKER_LINGER_MS;
     }
     return 0;
 }
@@ -79,5 +86,12 @@ static int check(const hd_job *job, hd_error *err)
     return hd_job_locate(job, NULL, "roles", err);
 }
 
-const hd_framework hd_tensorflow = {"tensorflow", wire, .wires_every_kind = true,
-                                    .complete = complete, .check = check};
+const hd_framework hd_tensorflow = {
+    "tensorflow",
+    wire,
+    .wires_every_kind = true,
+    .complete = complete,
+    .check = check,
+    .signs = HD_SIGNS("MultiWorkerMirroredStrategy", "ParameterServerStrategy",
+                      "estimator.train_and_evaluate", "TF_CONFIG"),
+};

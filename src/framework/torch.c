@@ -31,4 +31,6 @@ static void wire(const hd_member *member, hd_env *env)
     }
 }
 
-const hd_framework hd_torch = {"torch", wire};
+const hd_framework hd_torch = {
+    "torch", wire,
+    .signs = HD_SIGNS("torch.distributed", "init_process_group", "DistributedDataParallel")};

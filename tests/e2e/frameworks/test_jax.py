@@ -1,0 +1,58 @@
+"""What jax.distributed.initialize() finds, and then real JAX."""
+
+import json
+
+import pytest
+from support import tools
+from training import (
+    EXAMPLES,
+    FAULTS,
+    assert_trained_together,
+    break_example,
+    variables,
+    workers,
+)
+
+JAX = ["--framework", "jax"]
+# A Slurm job around the run, which JAX would also take its numbers from.
+SLURM = {f"SLURM_{name}": 1 for name in ["JOB_ID", "NTASKS", "PROCID", "LOCALID"]} | {
+    "SLURM_STEP_NODELIST": "localhost"
+}
+
+
+def test_each_process_has_its_number_and_its_share_of_the_gpus(howdah):
+    visible = {"CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7"}
+    seen = variables(howdah, *JAX, "-n", 2, "--procs", 2, "--gpus", 4, env=visible)
+    assert len(seen) == 4
+    for rank, (_, env) in enumerate(sorted(seen.items())):
+        assert env["JAX_PROCESS_ID"] == env["OMPI_COMM_WORLD_RANK"] == str(rank)
+        assert env["JAX_NUM_PROCESSES"] == env["OMPI_COMM_WORLD_SIZE"] == "4"
+        assert env["JAX_LOCAL_DEVICE_IDS"] == ["0,1", "2,3"][rank % 2]
+        assert env["JAX_COORDINATOR_ADDRESS"] == json.loads(env["HOWDAH_CLUSTER"])["worker"][0]
+
+
+def test_without_gpus_of_their_own_processes_on_a_host_take_one_each(howdah):
+    seen = variables(howdah, *JAX, "-n", 3)
+    assert [seen[name]["OMPI_COMM_WORLD_LOCAL_RANK"] for name in workers(3)] == ["0", "1", "2"]
+    assert "JAX_LOCAL_DEVICE_IDS" not in seen["worker-0"]
+
+
+def test_gpus_that_cannot_be_shared_out_are_refused(howdah):
+    error = howdah("run", *JAX, "--gpus", 3, "--procs", 2, "true", status=2).stderr
+    assert "make --gpus a multiple of --procs" in error
+
+
+@pytest.mark.full
+def test_the_example_trains_one_model(howdah, engine):
+    flags = [*engine.flags("jax"), *JAX, "-n", 3]
+    run = howdah.json("run", *flags, EXAMPLES / "jax_regression.py", env=SLURM, timeout=280)
+    assert_trained_together(run, workers(3), 3)
+
+
+@pytest.mark.full
+@FAULTS
+def test_a_process_that_fails_is_blamed(howdah, fault, status, message):
+    break_example(howdah, "jax_regression.py", fault)
+    flags = [*JAX, "--python", tools("jax") / "bin/python", "--grace", "1s"]
+    run = howdah.json("run", *flags, "-n", 2, "broken.py", status=status)
+    assert run["cause"]["message"].startswith(message)

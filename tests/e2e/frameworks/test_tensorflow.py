@@ -1,0 +1,133 @@
+"""TF_CONFIG by itself, and then real TensorFlow with each way of training."""
+
+import json
+
+import pytest
+from support import tools
+from training import (
+    EXAMPLES,
+    FAULTS,
+    assert_trained_together,
+    break_example,
+    statuses,
+    variables,
+    workers,
+)
+
+TENSORFLOW = ["--framework", "tensorflow"]
+full = pytest.mark.full
+
+
+def resolve(howdah, roles, *flags):
+    howdah.write("job.yaml", f"command: 'true'\nroles: {roles}")
+    return howdah.json("run", *TENSORFLOW, "-f", "job.yaml", "--dry-run", *flags)["roles"]
+
+
+def test_all_get_one_cluster_that_leaves_out_the_evaluator(howdah):
+    howdah.write(
+        "job.yaml",
+        "roles: {worker: {instances: 2}, ps: {}, chief: {}, evaluator: {}, loader: {}}",
+    )
+    seen = variables(howdah, *TENSORFLOW, "-f", "job.yaml", env={"TF_CONFIG": "stale"})
+    assert "TF_CONFIG" not in seen.pop("loader-0")
+    assert sorted(seen) == ["chief-0", "evaluator-0", "ps-0", "worker-0", "worker-1"]
+    cluster = json.loads(seen["chief-0"]["HOWDAH_CLUSTER"])
+    del cluster["loader"]
+    assert {role: len(ends) for role, ends in cluster.items()} == {"chief": 1, "worker": 2, "ps": 1}
+    for name, env in seen.items():
+        role, index = name.split("-")
+        task = {"type": role, "index": int(index)}
+        assert json.loads(env["TF_CONFIG"]) == {"cluster": cluster, "task": task}
+
+
+@pytest.mark.parametrize(
+    "roles, kind",
+    [
+        ("{chief: {}, worker: {}, ps: {}}", "service"),
+        ("{chief: {}, worker: {kind: task}, ps: {}}", "task"),
+        ("{chief: {}, worker: {}}", "task"),
+        ("{worker: {}, ps: {}}", "task"),
+    ],
+)
+def test_with_parameter_servers_the_chief_decides_when_training_is_over(howdah, roles, kind):
+    assert resolve(howdah, roles)["worker"]["kind"] == kind
+
+
+def test_linger_is_the_evaluators_and_not_the_workers(howdah):
+    roles = "{chief: {}, worker: {}, ps: {}, evaluator: {}}"
+    for flags, evaluator in [([], "900s"), (["--linger", "1h"], "3600s")]:
+        job = resolve(howdah, roles, *flags)
+        assert job["evaluator"]["linger"] == evaluator
+        assert job["worker"]["linger"] == "10s"
+
+
+def test_a_worker_may_end_after_the_chief_and_one_that_only_serves_is_stopped(howdah):
+    howdah.write(
+        "job.yaml",
+        """
+        roles:
+          chief: {command: "true"}
+          ps: {command: sleep 600}
+          worker: {instances: 2, linger: 4s, command: [sh, -c, "sleep ${HOWDAH_INDEX}000.2"]}
+        """,
+    )
+    assert "stopping the service worker-1" in howdah("run", *TENSORFLOW, "-f", "job.yaml").stderr
+    assert statuses(howdah.show()) == {
+        "chief-0": "succeeded",
+        "ps-0": "stopped",
+        "worker-0": "succeeded",
+        "worker-1": "stopped",
+    }
+
+
+@pytest.mark.parametrize(
+    "roles, message",
+    [
+        ("{worker: {procs: 2}}", "one process in each instance"),
+        ("{chief: {instances: 2}}", "has one chief"),
+        ("{trainer: {}}", "no role is named chief or worker"),
+    ],
+)
+def test_a_cluster_that_tensorflow_would_refuse_never_starts(howdah, roles, message):
+    howdah.write("job.yaml", f"command: 'true'\nroles: {roles}")
+    error = howdah("run", *TENSORFLOW, "-f", "job.yaml", status=2).stderr
+    assert message in error and "line 2" in error
+
+
+@full
+@pytest.mark.timeout(900)
+def test_mirrored_workers_train_one_model(howdah, engine):
+    flags = [*engine.flags("tensorflow"), *TENSORFLOW, "-n", 2]
+    run = howdah.json("run", *flags, EXAMPLES / "tensorflow_mirrored.py", timeout=900)
+    assert_trained_together(run, workers(2), 2)
+
+
+@full
+@pytest.mark.timeout(900)
+def test_parameter_server_strategy_ends_with_its_chief(howdah, engine):
+    flags = [*engine.flags("tensorflow"), "-f", EXAMPLES / "tensorflow_ps.yaml"]
+    run = howdah.json("run", *flags, timeout=900)
+    assert_trained_together(run, ["chief-0"], 2)
+    stopped = dict.fromkeys(["ps-0", *workers(2)], "stopped")
+    assert statuses(run) == {"chief-0": "succeeded"} | stopped
+
+
+@full
+@pytest.mark.timeout(900)
+def test_an_estimators_evaluator_sees_the_last_checkpoint(howdah, engine):
+    models = howdah.cwd / "models"  # stands for a shared mount: every node is this machine
+    flags = [*engine.flags("tensorflow-estimator"), "--checkpoint-dir", models]
+    run = howdah.json("run", *flags, "-f", EXAMPLES / "estimator_ps.yaml", timeout=900)
+    assert_trained_together(run, ["chief-0", "evaluator-0"], 2)
+    ended = statuses(run)
+    assert (ended["evaluator-0"], ended["ps-0"]) == ("succeeded", "stopped")
+    assert run["metrics"]["evaluated_step"] == run["metrics"]["last_step"] >= 1000
+
+
+@full
+@FAULTS
+def test_a_mirrored_worker_that_fails_is_blamed(howdah, fault, status, message):
+    break_example(howdah, "tensorflow_mirrored.py", fault)
+    flags = [*TENSORFLOW, "--python", tools("tensorflow") / "bin/python", "--grace", "1s"]
+    run = howdah.json("run", *flags, "-n", 2, "broken.py", status=status, timeout=280)
+    assert run["cause"]["message"].startswith(message)
