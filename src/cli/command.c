@@ -48,7 +48,7 @@ static void print_help(const hd_command *command, FILE *out)
         fputs("\nCommands:\n", out);
         for (const hd_command *const *sub = command->subcommands; *sub; sub++)
             if (!(*sub)->is_hidden)
-                fprintf(out, "  %-8s %s\n", (*sub)->name, (*sub)->summary);
+                fprintf(out, "  %-11s %s\n", (*sub)->name, (*sub)->summary);
     } else {
         fputs("\nOptions:\n", out);
         const hd_flag *flag;
@@ -177,6 +177,13 @@ int hd_command_execute(const hd_command *command, int argc, char **argv)
 {
     if (command->subcommands)
         return run_subcommand(command, argc, argv);
+    HD_AUTO(strings) hd_strings arranged = {0};
+    if (command->arrange)
+        command->arrange(argv, &arranged);
+    if (arranged.count) {
+        argc = (int)arranged.count;
+        argv = arranged.items;
+    }
     hd_args args = {.words = hd_alloc(argc + 1, sizeof(char *))};
     hd_error err = {0};
     int status = parse(command, argv, &args, &err);

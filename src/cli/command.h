@@ -45,6 +45,8 @@ typedef struct hd_command {
     /* Pairs of another tool's flag and the hint for it, then NULL. May be NULL. */
     const char *const *foreign_flags;
     bool is_hidden; /* from the list of commands */
+    /* Adds the words to parse, for a command line that has rules of its own. May be NULL. */
+    void (*arrange)(char **argv, hd_strings *arranged);
     size_t least_words, most_words;
     bool ends_in_program; /* the first word ends the flags, so the rest reaches a program */
     /* Returns the exit status, or -1 with err set. */
