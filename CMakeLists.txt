@@ -57,11 +57,13 @@ target_include_directories(howdah_core PUBLIC src)
 target_include_directories(howdah_core SYSTEM PUBLIC ${LATE_INCLUDE_DIRS} ${GENERATED})
 target_link_libraries(howdah_core PUBLIC PkgConfig::LINKED Threads::Threads ${CMAKE_DL_LIBS})
 
-# The agent carries Python's exception hook inside the program, as a list of bytes.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/agent/sitecustomize.py)
-file(READ src/agent/sitecustomize.py HOOK HEX)
-string(REGEX REPLACE "(..)" "0x\\1," HOOK "${HOOK}")
-file(CONFIGURE OUTPUT generated/sitecustomize.inc CONTENT "${HOOK}\n")
+# The agent carries its Python inside the program, as lists of bytes.
+foreach(name sitecustomize notebook)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/agent/${name}.py)
+  file(READ src/agent/${name}.py BYTES HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," BYTES "${BYTES}")
+  file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "${BYTES}\n")
+endforeach()
 
 add_executable(howdah src/cli/main.c)
 target_link_libraries(howdah PRIVATE howdah_core)

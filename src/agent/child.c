@@ -5,7 +5,9 @@
 #include <sys/wait.h>
 
 #include "agent/node.h"
+#include "agent/notebook.h"
 #include "base/clock.h"
+#include "job/notebook.h"
 #include "record/append.h"
 
 /* After its exit, for what it left to pass its last output on, as `exec > >(tee log)` does. */
@@ -49,7 +51,7 @@ static void on_dropping(void *context, const char *name, const char *reason)
     hd_agent_warn(child->agent, "output for %s is being dropped: %s", name, reason);
 }
 
-const hd_program *hd_agent_find_program(const hd_agent *agent, const hd_env *env, hd_error *err)
+const hd_program *hd_agent_find_program(hd_agent *agent, const hd_env *env, hd_error *err)
 {
     hd_node *node = agent->node;
     const hd_workspace *workspace = agent->workspace;
@@ -61,6 +63,9 @@ const hd_program *hd_agent_find_program(const hd_agent *agent, const hd_env *env
     hd_drop_program(&node->found.program);
     if (hd_program_find(&agent->role->command, workspace->python, hd_env_get(env, "PATH"),
                         workspace->dir, &node->found.program, err) < 0)
+        return NULL;
+    if (hd_is_notebook(agent->role->command.items[0]) &&
+        hd_agent_convert_notebook(agent, &node->found.program, err) < 0)
         return NULL;
     node->found.key = HD_TAKE(key);
     return &node->found.program;

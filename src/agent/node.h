@@ -156,7 +156,7 @@ void hd_companion_end(hd_agent *agent);
 
 /* child.c */
 /* Borrowed until the next search. */
-const hd_program *hd_agent_find_program(const hd_agent *agent, const hd_env *env, hd_error *err);
+const hd_program *hd_agent_find_program(hd_agent *agent, const hd_env *env, hd_error *err);
 void hd_child_start(hd_child *child, const json_t *order);
 void hd_child_exited(hd_child *child, int wait_status, const struct rusage *usage);
 /* Sends what it has reported and used since the last time. */

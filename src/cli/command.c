@@ -88,6 +88,19 @@ static const hd_flag *find_flag(const hd_command *command, const char *name, siz
     return NULL;
 }
 
+static const hd_flag *find_like_argparse(const hd_command *command, const char *word, size_t len)
+{
+    HD_AUTO(text) char *name = hd_copy_part(word, len);
+    for (char *at = name; (at = strchr(at, '_'));)
+        *at = '-';
+    const hd_flag *exact = find_flag(command, name, len), *found = NULL;
+    int count = 0;
+    for (const hd_flag *flag = command->flags; flag->name; flag++)
+        if (hd_starts_with(flag->name, name) && count++ == 0)
+            found = flag;
+    return exact ?: count == 1 ? found : NULL;
+}
+
 /* `attached` is a value in the flag's own word. Otherwise one is taken from *rest if needed. */
 static int add_flag(hd_args *args, const hd_flag *flag, const char *attached, char ***rest,
                     hd_error *err)
@@ -111,7 +124,8 @@ static int parse_flag(const hd_command *command, const char *word, char ***rest,
 {
     if (word[1] == '-') {
         size_t len = strcspn(word + 2, "=");
-        const hd_flag *flag = find_flag(command, word + 2, len);
+        const hd_flag *flag =
+            (command->like_argparse ? find_like_argparse : find_flag)(command, word + 2, len);
         if (!flag)
             return refuse_flag(command, word, err);
         return add_flag(args, flag, word[2 + len] ? word + 3 + len : NULL, rest, err);

@@ -49,6 +49,7 @@ typedef struct hd_command {
     void (*arrange)(char **argv, hd_strings *arranged);
     size_t least_words, most_words;
     bool ends_in_program; /* the first word ends the flags, so the rest reaches a program */
+    bool like_argparse;   /* _ may stand for -, and one of `flags` may be cut short */
     /* Returns the exit status, or -1 with err set. */
     int (*run)(const hd_args *args, hd_error *err);
     /* Instead of run: the first word picks one of these. Ends with NULL. */

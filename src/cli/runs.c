@@ -31,13 +31,17 @@ static bool is_job_flag(const hd_flag *given)
     return false;
 }
 
+hd_start_options hd_cli_start_options(const hd_args *args)
+{
+    return (hd_start_options){hd_args_has(args, "dry-run"), hd_args_has(args, "detach"),
+                              hd_args_has(args, "json")};
+}
+
 int hd_cli_start(const hd_args *args, hd_job *job, hd_error *err)
 {
     for (size_t i = 0; i < args->flag_count; i++)
         if (is_job_flag(args->flags[i].flag) &&
             hd_job_set_flag(job, args->flags[i].flag->name, args->flags[i].value, err) < 0)
             return -1;
-    hd_start_options options = {hd_args_has(args, "dry-run"), hd_args_has(args, "detach"),
-                                hd_args_has(args, "json")};
-    return hd_client_start(job, options, err);
+    return hd_client_start(job, hd_cli_start_options(args), err);
 }

@@ -28,6 +28,9 @@ hd_run *hd_cli_find_run(const hd_args *args, const char *name, hd_error *err);
 /* A flag for each option of a job. */
 const hd_flag *hd_cli_job_flags(void);
 
+/* What HD_START_FLAGS say. */
+hd_start_options hd_cli_start_options(const hd_args *args);
+
 /* Applies those flags to the job and starts it. Returns the exit status, or -1. */
 int hd_cli_start(const hd_args *args, hd_job *job, hd_error *err);
 

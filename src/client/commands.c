@@ -20,7 +20,7 @@ int hd_commands_find(hd_job *job, hd_error *err)
         if (hd_program_find(&role->command, job->python, hd_job_variable(job, role, "PATH"),
                             job->workdir, &program, err) < 0)
             return hd_job_locate(job, role, "command", err);
-        if (!hd_ends_with(role->command.items[0], ".py"))
+        if (!hd_program_is_python(role->command.items[0]))
             continue;
         one_python = one_python && (!python || hd_equal(python, program.path));
         hd_replace(&python, program.path);
@@ -195,7 +195,7 @@ static bool read_python_line(const char *file, hd_strings *words)
 char *hd_commands_named_python(const hd_job *job, const hd_role *role)
 {
     const char *word = role->command.items[0];
-    if (!strchr(word, '/') || hd_ends_with(word, ".py"))
+    if (!strchr(word, '/') || hd_program_is_python(word))
         return NULL;
     HD_AUTO(text) char *file = hd_path_absolute(word, job->workdir);
     if (is_python(file))
@@ -212,7 +212,7 @@ static bool brings_own_python(const hd_job *job, const char *word, const char *f
     HD_AUTO(strings) hd_strings line = {0};
     if (is_python(word))
         return environment || (*word == '/' && !in_code);
-    return environment && !hd_ends_with(word, ".py") && read_python_line(file, &line);
+    return environment && !hd_program_is_python(word) && read_python_line(file, &line);
 }
 
 /* A #! line with a Python's path would get past the environment. A tool from outside the project
@@ -220,7 +220,7 @@ static bool brings_own_python(const hd_job *job, const char *word, const char *f
 static void override_python_line(const hd_job *job, hd_strings *command, const hd_strings *attached)
 {
     const char *word = command->items[0], *top = job->code ?: job->workdir;
-    if (!strchr(word, '/') || hd_ends_with(word, ".py") || is_attached(attached, word) ||
+    if (!strchr(word, '/') || hd_program_is_python(word) || is_attached(attached, word) ||
         (*word != '/' && !hd_is_dir(top)))
         return;
     HD_AUTO(text) char *file = hd_path_absolute(word, top), *in_project = path_in(top, file);
@@ -239,7 +239,7 @@ static int point_at_shipped(contents *code, hd_strings *command, size_t index,
 {
     const hd_job *job = code->job;
     char **word = &command->items[index];
-    bool is_script = index > 0 || hd_ends_with(*word, ".py");
+    bool is_script = index > 0 || hd_program_is_python(*word);
     if ((!is_script && !strchr(*word, '/')) || is_attached(attached, *word))
         return 0;
     HD_AUTO(text) char *file = hd_path_absolute(*word, job->workdir);

@@ -1,6 +1,7 @@
 #include "client/follow.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <string.h>
 
@@ -65,6 +66,9 @@ static hd_printed_log *add_log(hd_follower *follower, const char *name)
     if ((options->task && !hd_name_is_within(tag, options->task)) ||
         (options->stream && !hd_equal(dot + 1, options->stream)))
         return NULL;
+    for (size_t i = 0; options->muted && i < options->muted->count; i++)
+        if (fnmatch(options->muted->items[i], name, 0) == 0)
+            return NULL;
     HD_AUTO(text) char *path = hd_log_name(follower->attempt, name);
     int fd =
         options->all_to_stderr || (is_stderr && !options->stream) ? STDERR_FILENO : STDOUT_FILENO;

@@ -11,7 +11,8 @@ typedef struct {
     const char *stream; /* "stdout" or "stderr", which then goes to stdout; NULL for both */
     int attempt;        /* -1 for all */
     bool raw, all_to_stderr;
-    bool narrate; /* restarts and warnings */
+    bool narrate;            /* restarts and warnings */
+    const hd_strings *muted; /* patterns for the names of logs to leave out; may be NULL */
     hd_give_up *give_up;
     void *context;
 } hd_follow_options;

@@ -163,6 +163,7 @@ static bool follow_to_the_end(owner *self, const hd_launch *launch, bool json)
 {
     hd_follow_options options = {.attempt = -1,
                                  .narrate = true,
+                                 .muted = &launch->job->muted,
                                  .all_to_stderr = json,
                                  .give_up = is_impatient,
                                  .context = self};

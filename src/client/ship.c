@@ -20,7 +20,7 @@ static char *project_of(const hd_job *job)
     size_t index = hd_commands_script_index(&role->command);
     const char *word = role->command.items[index];
     /* One with no suffix is likely an installed tool, whose directory is no project. */
-    bool is_script = hd_ends_with(word, ".py") || (index > 0 && hd_ends_with(word, ".sh"));
+    bool is_script = hd_program_is_python(word) || (index > 0 && hd_ends_with(word, ".sh"));
     HD_AUTO(text) char *script = hd_path_absolute(word, job->workdir);
     HD_AUTO(text) char *real = is_script ? realpath(script, NULL) : NULL;
     HD_AUTO(text) char *workdir = realpath(job->workdir, NULL);
@@ -154,7 +154,7 @@ static int check_scripts(const hd_job *job, hd_error *err)
 {
     for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
         const char *script = role->command.items[hd_commands_script_index(&role->command)];
-        if (!hd_ends_with(script, ".py") || *script == '/' || job->files.count ||
+        if (!hd_program_is_python(script) || *script == '/' || job->files.count ||
             job->archives.count || (job->code && !hd_is_dir(job->code)))
             continue;
         hd_strings command = {(char **)&script, 1};

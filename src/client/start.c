@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/describe.h"
+#include "client/notebooks.h"
 #include "client/own.h"
 #include "client/ship.h"
 #include "client/stores.h"
@@ -51,7 +52,8 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
     const hd_engine *engine = check(job, err);
     HD_AUTO(packer) hd_packer *packer = NULL;
     bool goes_afar = engine && engine->cluster && !engine->cluster->shares_files;
-    if (!engine || hd_ship_job(job, goes_afar, options.dry_run, &packer, err) < 0)
+    if (!engine || hd_notebooks_check(job, err) < 0 ||
+        hd_ship_job(job, goes_afar, options.dry_run, &packer, err) < 0)
         return -1;
     if (options.dry_run) {
         if (hd_store_check(job->store, err) < 0)
@@ -67,6 +69,8 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
     if (!run)
         return -1;
     hd_packer_free(HD_TAKE(packer));
+    if (options.run_id)
+        *options.run_id = hd_copy(run->id);
     announce(run, job);
     if (engine->cluster)
         return hd_submit(engine->cluster, job, run, options, err);

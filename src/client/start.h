@@ -3,9 +3,10 @@
 #include "job/job.h"
 
 typedef struct {
-    bool dry_run; /* check the job and print it */
-    bool detach;  /* print the id and leave */
-    bool json;    /* stdout gets the summary alone, so the tasks' lines all go to stderr */
+    bool dry_run;  /* check the job and print it */
+    bool detach;   /* print the id and leave */
+    bool json;     /* stdout gets the summary alone, so the tasks' lines all go to stderr */
+    char **run_id; /* if not NULL, gets a copy of the id once there is a run */
 } hd_start_options;
 
 /* Resolves and checks the job, starts it, and unless detached follows it to its end. Returns

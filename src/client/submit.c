@@ -88,6 +88,7 @@ static int follow(const hd_job *job, hd_run *run, bool json, hd_error *err)
     submitter self = {job, run, hd_clock_steady_ms()};
     hd_follow_options options = {.attempt = -1,
                                  .narrate = true,
+                                 .muted = &job->muted,
                                  .all_to_stderr = json,
                                  .give_up = heed_interrupts,
                                  .context = &self};

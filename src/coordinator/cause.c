@@ -77,5 +77,7 @@ json_t *hd_coordinator_cause(const hd_coordinator *self)
     for (size_t i = 1; i < verdict.count && i <= MOST_NAMED; i++)
         json_array_append_new(also, describe(self, &verdict.causes[i]));
     json_object_set_new(cause, "also", also);
+    if (verdict.causes[0].echo)
+        json_object_set_new(cause, "echo", json_true());
     return cause;
 }

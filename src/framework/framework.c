@@ -2,11 +2,12 @@
 
 #include <string.h>
 
-extern const hd_framework hd_torch, hd_tensorflow, hd_jax, hd_xgboost, hd_dmlc;
+extern const hd_framework hd_torch, hd_torchrun, hd_tensorflow, hd_jax, hd_xgboost, hd_dmlc;
 extern const hd_framework hd_horovod, hd_mpi;
 static const hd_framework none = {"none"};
 static const hd_framework *const frameworks[] = {
-    &hd_torch, &hd_tensorflow, &hd_jax, &hd_xgboost, &hd_dmlc, &hd_horovod, &hd_mpi, &none,
+    &hd_torch, &hd_torchrun, &hd_tensorflow, &hd_jax, &hd_xgboost,
+    &hd_dmlc,  &hd_horovod,  &hd_mpi,        &none,
 };
 
 const hd_framework *hd_framework_find(const char *name, hd_error *err)

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "job/document.h"
 #include "job/option.h"
+#include "job/program.h"
 #include "job/variables.h"
 
 /* Aliases can repeat a large part many times, so the work is limited as well as the size. */
@@ -183,7 +184,7 @@ static void look_beside_file(const reader *in, hd_strings *command)
     if (!in->base || !command->count)
         return;
     char **program = &command->items[0];
-    if (!hd_ends_with(*program, ".py") && !strchr(*program, '/'))
+    if (!hd_program_is_python(*program) && !strchr(*program, '/'))
         return;
     HD_AUTO(text) char *usual = hd_path_absolute(*program, in->job->workdir);
     HD_AUTO(text) char *beside = hd_path_absolute(*program, in->base);

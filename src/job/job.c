@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "job/option.h"
+#include "job/program.h"
 
 enum { LONGEST_ROLE_NAME = 40 };
 
@@ -239,7 +240,7 @@ static char *default_name(const hd_strings *command)
     const char *word = command->items[0];
     if (hd_starts_with(hd_path_name(word), "python"))
         for (size_t i = command->count; --i > 0;)
-            if (hd_ends_with(command->items[i], ".py") || hd_equal(command->items[i - 1], "-m"))
+            if (hd_program_is_python(command->items[i]) || hd_equal(command->items[i - 1], "-m"))
                 word = command->items[i];
     return hd_copy(*hd_path_name(word) ? hd_path_name(word) : "job");
 }

@@ -48,7 +48,7 @@ typedef struct {
     char *acl_view, *acl_modify, *keytab, *principal;
     hd_port_range ports;
     json_t *env; /* name to value; null until resolved for one that comes from the caller */
-    hd_strings outputs;
+    hd_strings outputs, muted;
     /* What travels with the job: paths or URLs as given, and references once they are shipped. */
     char *pyenv, *code;
     hd_strings files, archives; /* see attachment.h */

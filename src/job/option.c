@@ -46,6 +46,8 @@ const hd_option hd_options[] = {
     {"archive", 0, "SRC[#NAME]", "the same, unpacked; repeatable", JOB(SOURCES, archives)},
     {"ship", 0, NULL, "ship the active environment and the project here", JOB(SWITCH, ship)},
     {"output", 0, "PATH", "save this file or folder in the record; repeatable", JOB(LIST, outputs)},
+    {"mute", 0, "PATTERN", "record, but do not print, logs like '*.1.stdout'; repeatable",
+     JOB(LIST, muted)},
     {"checkpoint-dir", 0, "URL", "HOWDAH_CHECKPOINT_DIR (default: in the record)",
      JOB(PATH, checkpoint_dir)},
     {"restarts", 0, "N", "restart the gang after a fault, up to N times", JOB(COUNT, restarts), 0,

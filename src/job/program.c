@@ -6,6 +6,12 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/process.h"
+#include "job/notebook.h"
+
+bool hd_program_is_python(const char *word)
+{
+    return hd_ends_with(word, ".py") || hd_is_notebook(word);
+}
 
 static void suggest_neighbour(const char *name, const char *workdir, hd_error *err)
 {
@@ -18,7 +24,7 @@ static void suggest_neighbour(const char *name, const char *workdir, hd_error *e
     int dir_len = (int)(hd_path_name(name) - name);
     if (nearest)
         hd_hint(err, "did you mean \"%s%.*s%s\"?",
-                dir_len || hd_ends_with(nearest, ".py") ? "" : "./", dir_len, name, nearest);
+                dir_len || hd_program_is_python(nearest) ? "" : "./", dir_len, name, nearest);
 }
 
 static int refuse_program(const char *name, int cause, const char *workdir, hd_error *err)
@@ -29,7 +35,7 @@ static int refuse_program(const char *name, int cause, const char *workdir, hd_e
                      "\"%s\" cannot be run: it is a directory, or lacks permission", name);
         return -1;
     }
-    bool searched = !strchr(name, '/') && !hd_ends_with(name, ".py");
+    bool searched = !strchr(name, '/') && !hd_program_is_python(name);
     hd_error_set(err, HD_EXIT_NOT_FOUND, 0, "check the spelling, and PATH",
                  "the program \"%s\" was not found %s %s", name, searched ? "on" : "from",
                  searched ? "PATH" : workdir);
@@ -77,7 +83,7 @@ int hd_program_find(const hd_strings *command, const char *python, const char *s
                     const char *workdir, hd_program *program, hd_error *err)
 {
     const char *name = command->items[0];
-    if (hd_ends_with(name, ".py")) {
+    if (hd_program_is_python(name)) {
         if (find_script(name, python, search_path, workdir, program, err) < 0)
             return -1;
     } else {

@@ -8,7 +8,10 @@ typedef struct {
     hd_strings argv;
 } hd_program;
 
-/* Finds the program as a shell in workdir would. A .py script runs under `python`, or with NULL
+/* Whether the word names a .py script or a notebook. */
+bool hd_program_is_python(const char *word);
+
+/* Finds the program as a shell in workdir would. One of those runs under `python`, or with NULL
  * under the first Python on the search path. The error's status is 126 or 127. */
 int hd_program_find(const hd_strings *command, const char *python, const char *search_path,
                     const char *workdir, hd_program *program, hd_error *err);

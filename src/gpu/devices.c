@@ -1,0 +1,162 @@
+#include "gpu/devices.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#include "gpu/nvml.h"
+
+/* Waking eight idle GPUs can take half of this. An agent must speak again within a minute. */
+enum { SURVEY_MS = 45000 };
+
+static void __attribute__((noreturn)) tell_survey(const hd_job *job, int fd)
+{
+    hd_error err;
+    json_t *answer = hd_nvml_load(job, &err) < 0 ? NULL : hd_nvml_survey(&err);
+    json_dumpfd(answer ?: json_pack("{so ss}", "text", hd_json_string(err.text), "hint", err.hint),
+                fd, 0);
+    _exit(0);
+}
+
+json_t *hd_gpu_survey(const hd_job *job, hd_error *err)
+{
+    int ends[2] = {-1, -1};
+    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    if (pid == 0)
+        tell_survey(job, ends[1]);
+    int cause = errno;
+    HD_AUTO(fd) int reading = ends[0];
+    hd_drop_fd(&ends[1]);
+    if (pid < 0) {
+        hd_fail(err, cause, "check `ulimit -u` and `ulimit -n`", "asking for the GPUs");
+        return NULL;
+    }
+    bool spoke = poll(&(struct pollfd){reading, POLLIN}, 1, SURVEY_MS) > 0;
+    HD_AUTO(json) json_t *answer = spoke ? json_loadfd(reading, 0, NULL) : NULL;
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, spoke ? 0 : WNOHANG); /* one that hangs in the driver may not even die */
+    if (json_is_array(answer))
+        return HD_TAKE(answer);
+    hd_fail(err, 0, hd_json_text(answer, "hint", "check `nvidia-smi`"), "%s",
+            hd_json_text(answer, "text", "NVIDIA's driver crashed, or did not answer in time"));
+    return NULL;
+}
+
+/* Takes the id over. `known` may be NULL. */
+static json_t *device_named(char *id, const json_t *known)
+{
+    json_t *device = hd_must(known ? json_deep_copy(known) : json_object());
+    json_object_del(device, "parts");
+    hd_json_set_text(device, "id", id);
+    free(id);
+    return device;
+}
+
+/* A GPU that is split stands for its parts. */
+static json_t *units_of(const json_t *survey, bool *has_parts)
+{
+    json_t *units = hd_must(json_array()), *gpu;
+    size_t index;
+    json_array_foreach (survey, index, gpu) {
+        json_t *parts = json_object_get(gpu, "parts");
+        *has_parts = *has_parts || parts;
+        if (parts)
+            json_array_extend(units, parts);
+        else
+            json_array_append(units, gpu);
+    }
+    return units;
+}
+
+/* By default CUDA puts the fastest first, and NVML cannot say which that is. */
+static bool is_in_bus_order(const json_t *survey, const char *order)
+{
+    const char *first = hd_json_text(json_array_get(survey, 0), "name", NULL);
+    for (size_t i = 1; i < json_array_size(survey); i++)
+        if (!hd_equal(hd_json_text(json_array_get(survey, i), "name", NULL), first))
+            return hd_equal(order, "PCI_BUS_ID");
+    return true;
+}
+
+/* Indexes where they are certain, since many scripts can read nothing else. */
+static json_t *all_devices(const json_t *survey, const char *order)
+{
+    bool has_parts = false;
+    HD_AUTO(json) json_t *units = units_of(survey, &has_parts);
+    bool by_bus = !has_parts && (!order || hd_equal(order, "PCI_BUS_ID"));
+    json_t *devices = hd_must(json_array()), *unit;
+    size_t index;
+    json_array_foreach (units, index, unit) {
+        json_t *device = device_named(
+            by_bus ? hd_format("%zu", index) : hd_copy(hd_json_text(unit, "uuid", "")), unit);
+        if (by_bus)
+            json_object_set_new(device, "by_bus", json_true());
+        json_array_append_new(devices, device);
+    }
+    return devices;
+}
+
+/* CUDA takes any start of a UUID that only one device has. */
+static const json_t *with_uuid(const json_t *devices, const char *start)
+{
+    const json_t *found = NULL, *device;
+    size_t index;
+    json_array_foreach (devices, index, device) {
+        if (!hd_starts_with(hd_json_text(device, "uuid", ""), start))
+            continue;
+        if (found)
+            return NULL;
+        found = device;
+    }
+    return found;
+}
+
+/* NULL if the entry is no device. */
+static json_t *resolve(const json_t *survey, const char *entry, const char *order)
+{
+    bool is_index = entry[0] >= '0' && entry[0] <= '9', has_parts = false;
+    if (!is_index && !hd_starts_with(entry, "GPU-") && !hd_starts_with(entry, "MIG-"))
+        return NULL;
+    /* Drivers before 470 name a part MIG-GPU-UUID/INSTANCE/INSTANCE, which NVML may not list. */
+    if (!survey || hd_starts_with(entry, "MIG-GPU-"))
+        return device_named(hd_copy(entry), NULL);
+    HD_AUTO(json) json_t *units = units_of(survey, &has_parts);
+    const json_t *known = is_index ? json_array_get(survey, strtoul(entry, NULL, 10))
+                                   : with_uuid(entry[0] == 'M' ? units : survey, entry);
+    if (!known)
+        return NULL;
+    return device_named(hd_copy(entry), !is_index || is_in_bus_order(survey, order) ? known : NULL);
+}
+
+static const char *identity(const json_t *device)
+{
+    return hd_json_text(device, "uuid", hd_json_text(device, "id", ""));
+}
+
+json_t *hd_gpu_visible(const json_t *survey, const char *visible, const char *order)
+{
+    if (!visible)
+        return all_devices(survey, order);
+    json_t *devices = hd_must(json_array());
+    HD_AUTO(strings) hd_strings seen = {0};
+    HD_AUTO(text) char *entries = hd_copy(visible);
+    for (char *rest = entries, *entry; (entry = strsep(&rest, ","));) {
+        HD_AUTO(text) char *trimmed = hd_text_trimmed(entry);
+        HD_AUTO(json) json_t *device = resolve(survey, trimmed, order);
+        if (!device) /* CUDA stops at the first entry that is no device, such as -1 */
+            break;
+        if (!hd_strings_has(&seen, identity(device)))
+            json_array_append(devices, device);
+        hd_strings_add(&seen, identity(device));
+    }
+    return devices;
+}
+
+json_t *hd_gpu_visible_to(const json_t *survey, const hd_job *job, const hd_role *role)
+{
+    return hd_gpu_visible(survey, hd_job_variable(job, role, HD_VISIBLE_DEVICES),
+                          hd_job_variable(job, role, "CUDA_DEVICE_ORDER"));
+}

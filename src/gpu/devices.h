@@ -1,0 +1,21 @@
+#ifndef HD_GPU_DEVICES_H
+#define HD_GPU_DEVICES_H
+#include "job/job.h"
+
+/* Which GPUs a role may use on this machine. A device is a JSON object. Its `id` is its entry in
+ * CUDA_VISIBLE_DEVICES, and with `by_bus` that needs CUDA_DEVICE_ORDER=PCI_BUS_ID. It has `uuid`,
+ * `name` and `memory_bytes` where they can be told. */
+
+#define HD_VISIBLE_DEVICES "CUDA_VISIBLE_DEVICES"
+
+/* hd_nvml_survey in a child process, which it waits for, with a deadline. */
+json_t *hd_gpu_survey(const hd_job *job, hd_error *err);
+
+/* The devices that CUDA would show with these values of CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER,
+ * which may be NULL. With a NULL survey, the first is taken at its word. */
+json_t *hd_gpu_visible(const json_t *survey, const char *visible, const char *order);
+
+/* The same with the role's variables. */
+json_t *hd_gpu_visible_to(const json_t *survey, const hd_job *job, const hd_role *role);
+
+#endif

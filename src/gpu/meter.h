@@ -1,0 +1,21 @@
+#ifndef HD_GPU_METER_H
+#define HD_GPU_METER_H
+#include "job/job.h"
+
+/* Samples this machine's GPUs once a second, on a thread that lasts as long as the process, so that
+ * a slow driver holds nothing up. Without a driver it does nothing. */
+
+/* Calls after the first do nothing. */
+void hd_gpu_meter_start(const hd_job *job);
+
+/* As hd_nvml_survey, but borrowed. NULL until it is known. */
+const json_t *hd_gpu_meter_survey(void);
+
+/* What was seen since the last call, by UUID: {samples, utilization, memory_bytes}, the last two
+ * being the mean and the peak. NULL if nothing was. */
+json_t *hd_gpu_meter_take(void);
+
+/* Folds one such reading into another, which may be empty. */
+void hd_gpu_reading_add(json_t *total, const json_t *reading);
+
+#endif
