@@ -38,6 +38,9 @@ void hd_settle_as(const hd_run *run, hd_fault_kind kind, const char *message, co
         return;
     mark_ended(summary, kind, message, hd_clock_wall_ms());
     hd_json_set_text(json_object_get(summary, "cause"), "hint", hint);
+    HD_AUTO(lease) hd_lease lease = {0};
+    if (hd_lease_load(run, &lease, &ignored) == 0)
+        json_object_set(summary, "application", json_object_get(lease.handle, "application"));
     hd_run_save(run, HD_SUMMARY_FILE, summary, &ignored);
 }
 

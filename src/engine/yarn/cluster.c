@@ -98,7 +98,7 @@ static int check_label(const char *label, const Yarn__Queue *queue, hd_error *er
                      label);
 }
 
-/* No more than a warning, since a cluster may grow when it is asked for more. */
+/* No more than a warning, since a cluster may grow, or lend its labelled nodes. */
 static void warn_of_capacity(const hd_job *job, const Yarn__Queue *queue,
                              const Yarn__Partition *partition)
 {
@@ -117,8 +117,8 @@ static void warn_of_capacity(const hd_job *job, const Yarn__Queue *queue,
     /* Many clusters count memory alone. */
     if (most.memory_mib &&
         (sum.memory_mib > most.memory_mib || (most.gpus && sum.gpus > most.gpus)))
-        hd_say("the run needs %s in all, and the queue %s can have at most %s%s%s; unless that "
-               "grows, it will not start",
+        hd_say("the run needs %s in all, and the queue %s can have at most %s%s%s; unless it can "
+               "borrow or grow, the run will not start",
                hd_size_show(sum).text, queue->name, hd_size_show(most).text,
                *label ? " with the label " : "", label);
 }

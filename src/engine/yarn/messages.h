@@ -43,7 +43,7 @@ hd_size hd_yarn_role_size(const hd_role *role);
 hd_size hd_yarn_coordinator_size(const hd_job *job);
 
 bool hd_size_fits(hd_size size, hd_size room);
-/* "2.0 GiB and 1 core" */
+/* "2 GiB and 1 core" */
 hd_name hd_size_show(hd_size size);
 
 /* Refuses a role whose containers would be larger. `whose` is as "the cluster". */

@@ -66,8 +66,11 @@ def test_a_lost_container_is_blamed_rather_than_the_peer_that_noticed_first(howd
     [
         ("b = bytearray(b'x') * (400 << 20)", False),
         # A mapped file does not count for the agent, but does for YARN.
-        ("import mmap; f = open('big', 'w+b'); f.truncate(400 << 20); "
-"b = mmap.mmap(f.fileno(), 0); b.find(b'x')", True),
+        (
+            "import mmap; f = open('big', 'w+b'); f.truncate(400 << 20); "
+            "b = mmap.mmap(f.fileno(), 0); b.find(b'x')",
+            True,
+        ),
     ],
 )
 @pytest.mark.unsanitized
@@ -133,6 +136,7 @@ class TestOnAClusterOfTheirOwn:
             "yarn.scheduler.capacity.root.default.capacity": 50,
             "yarn.scheduler.capacity.root.small.capacity": 50,
             "yarn.scheduler.capacity.root.small.maximum-capacity": 100,
+            "yarn.scheduler.capacity.root.small.maximum-am-resource-percent": 0.01,
         }
         with own_cluster("yarn-ha", settings) as variables:
             yield variables
@@ -141,6 +145,29 @@ class TestOnAClusterOfTheirOwn:
     def yarn(self, howdah, variables):
         with Yarn(howdah, variables) as yarn:
             yield yarn
+
+    def test_part_of_a_gang_never_starts_and_is_given_back(self, howdah, yarn, tmp_path):
+        flags = ["--queue", "small", "-n", 4, "--memory", "2g", "--start-timeout", "30s"]
+        stderr = howdah("run", *sh(f"touch {tmp_path}/started", *flags), status=124).stderr
+        assert "can have at most 8 GiB" in stderr
+        assert "waiting for YARN, with 3 of 4 containers: worker needs 1 more of 2 GiB" in stderr
+        assert "only 3 of 4 tasks were ready" in stderr
+        assert not (tmp_path / "started").exists()
+        assert ended(yarn, howdah.show())["finalStatus"] == "FAILED"
+        wait_for(lambda: not roles(howdah.show()))
+
+    def test_a_full_queue_is_explained_and_the_wait_can_be_ended(self, howdah, yarn):
+        howdah("run", "-d", *sh("sleep 600", "--queue", "small"))
+        running(howdah)
+        late = howdah("run", *sh("true", "--queue", "small", "--start-timeout", "6s"), status=124)
+        assert "waiting for the cluster to start application_" in late.stderr
+        assert "AM resource limit exceeded" in late.stderr  # the scheduler's words
+        assert howdah.show()["cause"]["kind"] == "start_timeout"
+        assert yarn.report(howdah.show()["application"])["state"] == "KILLED"
+
+        howdah("run", "-d", *sh("true", "--queue", "small"))
+        assert howdah.show()["status"] == "pending"
+        assert howdah.json("stop", "last")["status"] == "stopped"
 
     def test_preemption_uses_up_no_restart(self, howdah, yarn):
         script = "[ $HOWDAH_ATTEMPT != 0 ] || sleep 600"
