@@ -160,6 +160,17 @@ void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *eve
     hd_coordinator_fault(self, HD_FAULT_FRAMEWORK, slot, proc, objection, hint);
 }
 
+void hd_attempt_explain(hd_coordinator *self, int slot, json_t *event)
+{
+    const hd_service *service = self->framework->service;
+    if (!self->service || !service->explain || json_object_get(event, "hint") ||
+        hd_job_role_of(self->job, slot)->kind != HD_KIND_TASK)
+        return;
+    const char *hint = service->explain(self->service, (int)hd_json_int(event, "status", 0));
+    if (hint)
+        hd_json_set_text(event, "hint", hint);
+}
+
 void hd_attempt_end(hd_coordinator *self)
 {
     if (self->service)

@@ -18,9 +18,7 @@ struct hd_layout {
     json_t *host_numbers;
     place *places;
     int world_size, group_count, first_slot;
-    int *cross_ranks; /* by rank */
-    int *cross_sizes; /* by rank within a host */
-    json_t *cluster;  /* as text, made once, since every slot gets it */
+    json_t *cluster; /* as text, made once, since every slot gets it */
     json_t *service_address, *service_port;
 };
 
@@ -35,8 +33,6 @@ hd_layout *hd_layout_new(const hd_job *job)
         layout->group_count += role->kind == HD_KIND_TASK;
         layout->world_size += role->kind == HD_KIND_TASK ? (int)role->procs : 0;
     }
-    layout->cross_ranks = hd_alloc(layout->world_size, sizeof(int));
-    layout->cross_sizes = hd_alloc(layout->world_size, sizeof(int));
     return layout;
 }
 
@@ -53,8 +49,6 @@ void hd_layout_free(hd_layout *layout)
     hd_strings_clear(&layout->hosts);
     json_decref(layout->host_numbers);
     free(layout->places);
-    free(layout->cross_ranks);
-    free(layout->cross_sizes);
     free(layout);
 }
 
@@ -72,7 +66,6 @@ static int by_host(const void *left, const void *right)
 /* The seats are in the order of their ranks. */
 static void rank_within_hosts(hd_layout *layout, const seat *seats, int count)
 {
-    memset(layout->cross_sizes, 0, layout->world_size * sizeof(int));
     for (int first = 0, end = 0; first < count; first = end) {
         int size = 0;
         for (; end < count && seats[end].first_on_host == seats[first].first_on_host; end++) {
@@ -81,9 +74,6 @@ static void rank_within_hosts(hd_layout *layout, const seat *seats, int count)
         }
         for (int i = first; i < end; i++)
             layout->places[seats[i].slot].host_size = size;
-        int first_rank = layout->places[seats[first].slot].rank;
-        for (int i = 0; i < size; i++)
-            layout->cross_ranks[first_rank + i] = layout->cross_sizes[i]++;
     }
 }
 
@@ -181,14 +171,6 @@ int hd_layout_rank(const hd_layout *layout, int slot)
     return layout->places[slot].rank;
 }
 
-static json_t *list_of(const int *numbers, int64_t count)
-{
-    json_t *list = hd_must(json_array());
-    for (int64_t i = 0; i < count; i++)
-        json_array_append_new(list, json_integer(numbers[i]));
-    return list;
-}
-
 void hd_layout_describe(const hd_layout *layout, int slot, json_t *order)
 {
     const place *at = &layout->places[slot], *first = &layout->places[layout->first_slot];
@@ -199,10 +181,6 @@ void hd_layout_describe(const hd_layout *layout, int slot, json_t *order)
     hd_json_set_int(order, "group_count", layout->group_count);
     hd_json_set_int(order, "host_rank", at->host_rank);
     hd_json_set_int(order, "host_size", at->host_size);
-    const hd_role *role = hd_job_role_of(layout->job, slot);
-    int64_t ranks = role->kind == HD_KIND_TASK ? role->procs : 0;
-    json_object_set_new(order, "cross_ranks", list_of(layout->cross_ranks + at->rank, ranks));
-    json_object_set_new(order, "cross_sizes", list_of(layout->cross_sizes + at->host_rank, ranks));
     hd_json_set_text(order, "first_address", first->address.text);
     hd_json_set_int(order, "first_port", first->port);
     /* jansson sets nothing for NULL. */

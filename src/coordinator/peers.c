@@ -131,6 +131,8 @@ static void on_agent_message(hd_coordinator *self, int slot, json_t *message)
         on_status(self, slot, message);
     else if (hd_equal(name, "exited") && current && proc >= 0)
         hd_attempt_check_exit(self, slot, proc, message);
+    else if (hd_equal(name, "fault") && current && proc >= 0)
+        hd_attempt_explain(self, slot, message);
     if (is_agents_event(name) && (current || hd_equal(name, "lost")))
         hd_coordinator_handle(self, json_incref(message));
 }

@@ -126,6 +126,8 @@ void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, b
 void hd_attempt_progress(hd_coordinator *self, int slot);
 /* Sees an `exited` event before the gang does, since the framework may object to it. */
 void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *event);
+/* Sees a process's `fault` event first too, since the framework may have a hint for it. */
+void hd_attempt_explain(hd_coordinator *self, int slot, json_t *event);
 
 /* journal.c: events.jsonl. */
 struct hd_journal *hd_journal_new(struct event_base *loop, const hd_run *run);

@@ -54,11 +54,6 @@ int hd_framework_resolve(hd_job *job, hd_error *err)
     return framework->check ? framework->check(job, err) : 0;
 }
 
-static int number_at(const json_t *order, const char *key, int proc)
-{
-    return (int)json_integer_value(json_array_get(json_object_get(order, key), proc));
-}
-
 void hd_member_read_order(hd_member *member, const json_t *order)
 {
     int proc = member->local_rank;
@@ -69,8 +64,6 @@ void hd_member_read_order(hd_member *member, const json_t *order)
     member->role_rank = (int)hd_json_int(order, "role_rank", 0) + proc;
     member->host_rank = (int)hd_json_int(order, "host_rank", 0) + proc;
     member->host_size = (int)hd_json_int(order, "host_size", 0);
-    member->cross_rank = number_at(order, "cross_ranks", proc);
-    member->cross_size = number_at(order, "cross_sizes", proc);
     member->cluster = hd_json_text(order, "cluster", "{}");
     member->first_address = hd_json_text(order, "first_address", "");
     member->first_port = (int)hd_json_int(order, "first_port", 0);

@@ -8,7 +8,7 @@
  * coordinator. It knows no engine. A new one is one file and one row in framework.c. */
 
 /* One process's place in an attempt. Strings are borrowed. Only processes of roles of kind `task`
- * have ranks, so for any other the fields from `rank` to `cross_size` mean nothing. */
+ * have ranks, so for any other the fields from `rank` to `host_size` mean nothing. */
 typedef struct {
     const hd_job *job;
     const hd_role *role;
@@ -17,11 +17,10 @@ typedef struct {
     int index;      /* of the instance, within the role */
     int local_rank; /* within the instance */
 
-    int rank, world_size;       /* among processes */
-    int group, group_count;     /* among instances */
-    int role_rank;              /* among the role's processes */
-    int host_rank, host_size;   /* among the processes on this host */
-    int cross_rank, cross_size; /* among the processes, one a host, that have this host_rank */
+    int rank, world_size;     /* among processes */
+    int group, group_count;   /* among instances */
+    int role_rank;            /* among the role's processes */
+    int host_rank, host_size; /* among the processes on this host */
 
     const char *host;
     const char *address;   /* of this instance */
@@ -61,6 +60,8 @@ typedef struct {
      * its name, or NULL. */
     const char *(*objection)(void *service, int rank, const char **hint);
     void (*close)(void *service);
+    /* A hint for a process with a rank that failed with this status, or NULL. May be NULL. */
+    const char *(*explain)(void *service, int status);
 } hd_service;
 
 /* A process beside each task, for what cannot be served from another host. The agent starts it

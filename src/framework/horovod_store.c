@@ -4,6 +4,7 @@
 #include <event2/buffer.h>
 #include <event2/http.h>
 #include <event2/listener.h>
+#include <signal.h>
 #include <string.h>
 
 #include "framework/horovod.h"
@@ -29,6 +30,7 @@ typedef struct {
     int world_size;
     json_t *values; /* by path; the strings hold any bytes */
     size_t room;
+    bool is_used;
 } store;
 
 static size_t cost(const char *path, size_t len)
@@ -47,6 +49,7 @@ static void forget(store *self, const char *path)
 static int put(store *self, const char *path, struct evbuffer *body)
 {
     size_t len = evbuffer_get_length(body);
+    self->is_used = true;
     forget(self, path);
     if (cost(path, len) > self->room)
         return INSUFFICIENT_STORAGE;
@@ -122,6 +125,16 @@ static const char *objection(void *service, int rank, const char **hint)
                  "together";
 }
 
+/* Told to use a Gloo that it lacks, Horovod calls through a null pointer. */
+static const char *explain(void *service, int status)
+{
+    const store *self = service;
+    return status == 128 + SIGSEGV && !self->is_used
+               ? "if this was in hvd.init(): a Horovod that was built without Gloo, as "
+                 "conda-forge's is, needs --framework mpi"
+               : NULL;
+}
+
 static void close_store(void *service)
 {
     store *self = service;
@@ -131,4 +144,5 @@ static void close_store(void *service)
     free(self);
 }
 
-const hd_service hd_horovod_store = {"rendezvous", open_store, objection, close_store};
+const hd_service hd_horovod_store = {"rendezvous", open_store, objection, close_store,
+                                     .explain = explain};

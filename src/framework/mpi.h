@@ -19,8 +19,4 @@ extern const hd_service hd_mpi_pmi;
 /* PMIx, which is all that Open MPI speaks. */
 extern const hd_companion hd_mpi_pmix;
 
-/* The value of PMI_process_mapping: which ranks share an instance. `sizes` has, for each rank,
- * the size of the instance that begins there. The caller frees. */
-char *hd_mpi_process_mapping(const int *sizes, int world_size);
-
 #endif

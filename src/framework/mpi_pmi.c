@@ -23,7 +23,9 @@ enum {
 };
 
 #define ABORTED_THE_JOB "aborted the MPI job"
-#define HOW_TO_JOIN "call MPI_Init in every process, as `from mpi4py import MPI` and hvd.init() do"
+#define HOW_TO_JOIN                                                                                \
+    "call MPI_Init in every process, as `from mpi4py import MPI` and hvd.init() do; "              \
+    "a Horovod that was built without MPI needs --framework horovod"
 
 typedef enum { ABSENT, JOINED, FINALIZED, ABORTED } standing;
 
@@ -83,7 +85,8 @@ static int64_t number_after(const char *line, const char *name, int64_t most)
     return end == digits || (*end && *end != ' ') || number < 0 || number > most ? -1 : number;
 }
 
-char *hd_mpi_process_mapping(const int *sizes, int world_size)
+/* `sizes` has, for each rank, the size of the instance that begins there. */
+static char *format_mapping(const int *sizes, int world_size)
 {
     HD_AUTO(strings) hd_strings blocks = {0};
     for (int rank = 0, node = 0, count; rank < world_size; node += count) {
@@ -96,6 +99,7 @@ char *hd_mpi_process_mapping(const int *sizes, int world_size)
     return hd_format("(vector,%s)", list);
 }
 
+/* Which ranks share an instance. */
 static char *map_processes(const hd_service_host *host)
 {
     HD_AUTO(memory) int *sizes = hd_alloc(host->world_size, sizeof(int));
@@ -104,7 +108,7 @@ static char *map_processes(const hd_service_host *host)
         if (role->kind == HD_KIND_TASK)
             sizes[host->first_rank(host->context, slot)] = (int)role->procs;
     }
-    return hd_mpi_process_mapping(sizes, host->world_size);
+    return format_mapping(sizes, host->world_size);
 }
 
 static bool keep(manager *self, const char *key, const char *value)

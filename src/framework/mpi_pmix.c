@@ -166,19 +166,21 @@ static int check(int status, const char *step, hd_error *err)
 }
 
 typedef struct {
-    hd_pmix_info facts[6];
+    hd_pmix_info facts[5];
     hd_pmix_array array;
 } process;
 
-/* Of a rank in another instance there is little to say, but release 5 fails if that is nothing. */
+/* Of a rank in another instance there is little to say, but release 5 fails if that is nothing.
+ * The host goes unnamed: the library files the instance's facts under the name that it finds
+ * itself, and an engine's name for the host may differ. */
 static hd_pmix_info describe_process(int rank, process *room)
 {
     int local = rank - first.rank;
     bool is_ours = local >= 0 && local < first.role->procs;
-    *room = (process){{RANK("pmix.rank", rank), NUMBER("pmix.appnum", 0),
-                       SHORT("pmix.lrank", local), SHORT("pmix.nrank", local),
-                       NUMBER("pmix.nodeid", first.group), TEXT("pmix.hname", first.host)},
-                      {HD_PMIX_INFO, is_ours ? HD_COUNT(room->facts) : 2, room->facts}};
+    *room =
+        (process){{RANK("pmix.rank", rank), NUMBER("pmix.appnum", 0), SHORT("pmix.lrank", local),
+                   SHORT("pmix.nrank", local), NUMBER("pmix.nodeid", first.group)},
+                  {HD_PMIX_INFO, is_ours ? HD_COUNT(room->facts) : 2, room->facts}};
     return (hd_pmix_info){"pmix.pdata", .value = {HD_PMIX_ARRAY, .array = &room->array}};
 }
 

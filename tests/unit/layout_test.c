@@ -38,21 +38,20 @@ TEST(ranks_on_one_host_are_contiguous_and_the_chief_is_first)
     hd_layout_free(layout);
 }
 
-TEST(a_process_has_a_rank_on_its_host_and_one_across_hosts)
+TEST(a_process_has_a_rank_on_its_host)
 {
     HD_AUTO(job)
     hd_job *job = job_from("{command: x, roles: {chief: {}, worker: {instances: 3, procs: 2}}}");
     hd_layout *layout = place(job, (const char *[]){"a", "b", "c", "b"});
-    /* For each rank: host_rank, host_size, cross_rank, cross_size. */
-    static const int wanted[][4] = {{0, 1, 0, 3}, {0, 4, 1, 3}, {1, 4, 0, 2}, {2, 4, 0, 1},
-                                    {3, 4, 0, 1}, {0, 2, 2, 3}, {1, 2, 1, 2}};
+    /* For each rank: host_rank, host_size. */
+    static const int wanted[][2] = {{0, 1}, {0, 4}, {1, 4}, {2, 4}, {3, 4}, {0, 2}, {1, 2}};
     for (int slot = 0; slot < job->slot_count; slot++) {
         HD_AUTO(json) json_t *order = json_object();
         hd_layout_describe(layout, slot, order);
         for (int proc = 0; proc < hd_job_role_of(job, slot)->procs; proc++) {
             hd_member member = {job, hd_job_role_of(job, slot), .local_rank = proc};
             hd_member_read_order(&member, order);
-            int got[] = {member.host_rank, member.host_size, member.cross_rank, member.cross_size};
+            int got[] = {member.host_rank, member.host_size};
             assert_memory_equal(got, wanted[member.rank], sizeof got);
         }
     }
@@ -76,7 +75,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ranks_on_one_host_are_contiguous_and_the_chief_is_first),
-        cmocka_unit_test(a_process_has_a_rank_on_its_host_and_one_across_hosts),
+        cmocka_unit_test(a_process_has_a_rank_on_its_host),
         cmocka_unit_test(the_cluster_has_services_but_no_sidecars),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -124,6 +124,13 @@ def test_workers_that_never_join_fail_the_run(howdah):
     assert howdah.show()["attempts"] == 1
 
 
+def test_only_a_crash_before_the_rendezvous_suggests_a_build_without_gloo(howdah):
+    crash = "import os, signal; os.kill(os.getpid(), signal.SIGSEGV)"
+    howdah.write("late.py", f"{JOIN}    {crash}")
+    assert "--framework mpi" in howdah("run", *HOROVOD, "python", "-c", crash, status=139).stderr
+    assert "hint" not in howdah("run", *HOROVOD, "late.py", status=139).stderr
+
+
 def test_a_worker_that_is_late_is_named(howdah):
     howdah.write("join.py", JOIN)
     script = '[ "$HOROVOD_RANK" = 1 ] && exec sleep 600; exec python join.py'

@@ -8,11 +8,12 @@ import pytest
 from support import ROOT, tools
 
 pytestmark = [pytest.mark.full, pytest.mark.micromamba("MPI")]
+NAMES = ["mpich", "openmpi4", "openmpi5"]
 GANG = ["--framework", "mpi", "-n", 2, "--procs", 2]
 EXAMPLE = ROOT / "examples" / "mpi_regression.py"
 
 
-@pytest.fixture(params=["mpich", "openmpi4", "openmpi5"])
+@pytest.fixture(params=NAMES)
 def environment(request):
     name = f"mpi4py-{request.param}"
     tools(name)
@@ -45,6 +46,11 @@ def test_horovod_trains_over_mpi(howdah, engine):
     assert any(event.get("name") == "MPI_ALLREDUCE" for event in timeline)
 
 
+@pytest.mark.parametrize(
+    ("engine", "environment"),
+    [*(("local", name) for name in NAMES), ("yarn", "mpich")],
+    indirect=True,
+)
 def test_each_kind_of_failure_has_its_cause_and_the_gang_restarts(howdah, engine, environment):
     howdah.write(
         "fail.py",
@@ -120,7 +126,7 @@ def test_ranks_share_memory_in_an_instance_and_keep_to_the_port_range(howdah, lo
     assert len(ports) >= 4 and all(23100 <= port <= 23199 for port in ports)
 
 
-@pytest.mark.parametrize("environment", ["mpi4py-openmpi4", "mpi4py-openmpi5"])
+@pytest.mark.parametrize("environment", NAMES[1:], indirect=True)
 def test_open_mpi_without_pmix_stops_rather_than_run_alone(howdah, local):
     done = howdah("run", *local, "--env", "HOWDAH_PMIX_LIBRARY=none", EXAMPLE, status=None)
     assert done.returncode and "give its path in HOWDAH_PMIX_LIBRARY" in done.stderr

@@ -22,6 +22,8 @@ def warnings(howdah, *args):
         ("xgboost_rabit.py", "dmlc"),
         ("mxnet_ps.py", "dmlc"),
         ("horovod_keras.py", "horovod"),
+        ("horovod_torch.py", "mpi"),
+        ("mpi_regression.py", "mpi"),
     ],
 )
 def test_each_example_is_known_and_is_left_alone_under_its_own(howdah, example, framework):
