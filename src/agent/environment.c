@@ -42,12 +42,19 @@ static void add_own(const hd_child *child, const json_t *order, hd_env *env)
     HD_AUTO(text) char *logdir = hd_format("%s/logdir", run->dir);
     HD_AUTO(text) char *checkpoints = hd_run_checkpoint_dir(run, agent->node->job);
     HD_AUTO(text) char *report = hd_child_report_path(child);
+    HD_AUTO(text) char *program = realpath("/proc/self/exe", NULL);
     hd_env_set(env, "HOWDAH_RUN_ID", run->id);
     hd_env_set(env, "HOWDAH_RUN_DIR", run->url);
     hd_env_set_int(env, "HOWDAH_ATTEMPT", agent->attempt);
     hd_env_set(env, "HOWDAH_ROLE", agent->role->name);
     hd_env_set_int(env, "HOWDAH_INDEX", agent->grant->slot - agent->role->first_slot);
     hd_env_set(env, "HOWDAH_PROCESS", child->name.text);
+    hd_env_set(env, "HOWDAH_RANK", NULL);
+    if (agent->role->kind == HD_KIND_TASK)
+        hd_env_set_int(env, "HOWDAH_RANK", hd_json_int(order, "rank", 0) + child->proc);
+    hd_env_set_int(env, "HOWDAH_WORLD_SIZE", hd_json_int(order, "world_size", 0));
+    hd_env_set_int(env, "HOWDAH_LOCAL_RANK", child->proc);
+    hd_env_set(env, "HOWDAH_PROGRAM", program);
     hd_env_set(env, "HOWDAH_CLUSTER", hd_json_text(order, "cluster", "{}"));
     hd_env_set(env, "HOWDAH_LOGDIR", logdir);
     hd_env_set(env, "HOWDAH_CHECKPOINT_DIR", checkpoints);
@@ -118,6 +125,7 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
         hd_env_set(env, "CUDA_VISIBLE_DEVICES", agent->grant->devices);
     add_own(child, order, env);
     hd_raises_wire(node->raises, env);
+    hd_exchange_wire(node->exchange, env);
     add_frameworks(child, order, env);
     add_all(env, hd_companion_variables(child));
     if (agent->attempt == 0 && agent->grant->slot == agent->role->first_slot &&

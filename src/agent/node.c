@@ -155,13 +155,15 @@ int hd_node_run(const hd_agent_setup *setup, int keeper)
         hd_net_address_toward(hd_channel_endpoint(setup->address), setup->job->interface,
                               &node.address, &err) < 0 ||
         !(node.framework = hd_framework_find(setup->job->framework, &err)) ||
-        !(node.raises = hd_raises_new(&node, &err)))
+        !(node.raises = hd_raises_new(&node, &err)) ||
+        !(node.exchange = hd_exchange_new(&node, &err)))
         node.problem = &err;
     serve(&node, signal_fd);
     free(node.interface);
     free(node.found.key);
     hd_drop_program(&node.found.program);
     hd_raises_free(node.raises);
+    hd_exchange_free(node.exchange);
     event_base_free(node.loop);
     return 0;
 }

@@ -84,6 +84,7 @@ struct hd_node {
     struct event *keepers_answer;
     hd_log_budget budget;
     struct hd_raises *raises;
+    struct hd_exchange *exchange;
     struct event *tend;
     bool strays_terminated;
     bool saved_shared_outputs;
@@ -189,6 +190,15 @@ struct hd_raises *hd_raises_new(hd_node *node, hd_error *err);
 void hd_raises_free(struct hd_raises *raises);
 void hd_raises_wire(const struct hd_raises *raises, hd_env *env);
 void hd_raises_receive(struct hd_raises *raises);
+
+/* exchange.c: the processes' barrier and key-value store. A value is 64 KiB, in base 64. */
+enum { HD_LONGEST_KEY = 1000, HD_LONGEST_VALUE = ((64 << 10) + 2) / 3 * 4 };
+struct hd_exchange *hd_exchange_new(hd_node *node, hd_error *err);
+void hd_exchange_free(struct hd_exchange *exchange);
+void hd_exchange_wire(const struct hd_exchange *exchange, hd_env *env);
+void hd_exchange_answer(hd_agent *agent, const json_t *answer);
+/* On a new link, says again all that a new coordinator needs. */
+void hd_exchange_resume(hd_agent *agent);
 
 /* census.c: who is below this process, and whose they are. */
 typedef struct {

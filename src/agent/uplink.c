@@ -91,6 +91,8 @@ static void on_message(void *context, hd_link *link, json_t *message)
     agent->alone_since_ms = 0;
     if (hd_message_is(message, "order")) {
         hd_agent_obey(agent, message);
+    } else if (hd_message_is(message, "answer")) {
+        hd_exchange_answer(agent, message);
     } else if (hd_message_is(message, "logged")) {
         hd_feed_confirm(agent->feed, message);
     } else if (hd_message_is(message, "share") && agent->node->setup->remote) {
@@ -117,6 +119,7 @@ static void introduce(hd_agent *agent)
         json_object_set_new(hello, "started", json_boolean(agent->started));
     }
     hd_link_send(agent->link, hello);
+    hd_exchange_resume(agent); /* before the exits, which would break a barrier that was passed */
     for (size_t i = 0; i < json_array_size(agent->told); i++)
         hd_link_send(agent->link, json_array_get(agent->told, i));
     EACH_CHILD (agent, child)

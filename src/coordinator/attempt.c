@@ -150,6 +150,8 @@ void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *eve
         hd_gang_order(self->gang, slot) == HD_ORDER_START)
         hd_coordinator_notice(self, "the sidecar %s failed with status %d; the run goes on",
                               hd_job_process_name(self->job, slot, proc).text, status);
+    if (role->kind == HD_KIND_TASK && hd_json_flag(event, "clean"))
+        hd_commons_rank_left(self, slot, proc);
     const char *hint = NULL, *objection = NULL;
     if (self->service && role->kind == HD_KIND_TASK && hd_json_flag(event, "clean"))
         objection = self->framework->service->objection(
@@ -180,4 +182,5 @@ void hd_attempt_end(hd_coordinator *self)
     hd_appender_close(&self->service_log);
     hd_appender_close(&self->order);
     hd_loop_drop(&self->stall);
+    hd_commons_close(self);
 }

@@ -127,6 +127,8 @@ static void on_agent_message(hd_coordinator *self, int slot, json_t *message)
         on_output(self, slot, message);
     else if (hd_equal(name, "log") && proc >= 0)
         hd_relay_store(self, self->seats[slot].agent->link, slot, message);
+    else if (hd_equal(name, "exchange") && current && proc >= 0)
+        hd_commons_serve(self, slot, message);
     else if (hd_equal(name, "status") && current)
         on_status(self, slot, message);
     else if (hd_equal(name, "exited") && current && proc >= 0)

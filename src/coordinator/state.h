@@ -62,6 +62,7 @@ typedef struct {
     hd_port service_port;
     hd_appender service_log;
     struct event *stall;
+    struct hd_commons *commons; /* NULL until the attempt needs it */
 } hd_coordinator;
 
 /* events.c */
@@ -128,6 +129,12 @@ void hd_attempt_progress(hd_coordinator *self, int slot);
 void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *event);
 /* Sees a process's `fault` event first too, since the framework may have a hint for it. */
 void hd_attempt_explain(hd_coordinator *self, int slot, json_t *event);
+
+/* exchange.c: the barrier and the key-value store that an attempt's processes have in common. */
+void hd_commons_serve(hd_coordinator *self, int slot, json_t *request);
+/* It has finished, so no barrier can be passed any more. */
+void hd_commons_rank_left(hd_coordinator *self, int slot, int proc);
+void hd_commons_close(hd_coordinator *self);
 
 /* journal.c: events.jsonl. */
 struct hd_journal *hd_journal_new(struct event_base *loop, const hd_run *run);
