@@ -67,7 +67,13 @@ endforeach()
 
 add_executable(howdah src/cli/main.c)
 target_link_libraries(howdah PRIVATE howdah_core)
-install(TARGETS howdah)
+if(SKBUILD)
+  # Once as the command, and once where the package finds it however it was installed.
+  install(TARGETS howdah DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS howdah DESTINATION howdah/bin)
+else()
+  install(TARGETS howdah)
+endif()
 
 if(HOWDAH_TESTS)
   enable_testing()

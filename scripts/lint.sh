@@ -33,9 +33,10 @@ on '\.[ch]$' clang-format --dry-run --Werror || failed+=(clang-format)
 on '\.py$' "$bin/ruff" check -q || failed+=(ruff)
 on '\.py$' "$bin/ruff" format -q --diff || failed+=("ruff format")
 # One run a folder, since scripts in different folders may share a name.
-for folder in $(on '\.py$' dirname | { grep -v '^tests' || true; } | sort -u); do
+for folder in $(on '\.py$' dirname | { grep -Ev '^(tests|python)' || true; } | sort -u); do
     on "^$folder/[^/]*\.py$" "$bin/mypy" --no-error-summary || failed+=("mypy in $folder")
 done
+on '^python/.*\.py$' "$bin/mypy" --no-error-summary || failed+=("mypy in python")
 on '(\.sh|^dev|^\.ci/run)$' shellcheck -x || failed+=(shellcheck)
 on '\.c$' -P "$(nproc)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2) ||
     failed+=(clang-tidy)

@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "client/caller.h"
 
 static const hd_flag help_flags[] = {{"help", 'h', NULL, "show this help"}, {0}};
 
@@ -207,5 +208,5 @@ int hd_command_execute(const hd_command *command, int argc, char **argv)
         status = command->run(&args, &err);
     free(args.flags);
     free(args.words);
-    return status < 0 ? hd_error_print(&err) : status;
+    return status < 0 ? hd_caller_tell_error(&err) : status;
 }

@@ -94,5 +94,5 @@ const hd_command hd_command_fs = {
         (const hd_command *const[]){&hd_fs_command_ls, &hd_fs_command_stat, &hd_fs_command_cat,
                                     &hd_fs_command_put, &hd_fs_command_get, &hd_fs_command_mkdir,
                                     &hd_fs_command_rm, &hd_fs_command_mv, &hd_fs_command_chmod,
-                                    NULL},
+                                    &hd_fs_command_serve, NULL},
 };

@@ -6,7 +6,8 @@
 
 /* The commands under `howdah fs`, and what they share. */
 extern const hd_command hd_fs_command_ls, hd_fs_command_stat, hd_fs_command_cat, hd_fs_command_put,
-    hd_fs_command_get, hd_fs_command_mkdir, hd_fs_command_rm, hd_fs_command_mv, hd_fs_command_chmod;
+    hd_fs_command_get, hd_fs_command_mkdir, hd_fs_command_rm, hd_fs_command_mv, hd_fs_command_chmod,
+    hd_fs_command_serve;
 
 #define HD_FS_JSON_FLAG                                                                            \
     {                                                                                              \

@@ -6,6 +6,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "client/caller.h"
 
 extern const hd_command hd_command_run, hd_command_ls, hd_command_show, hd_command_logs,
     hd_command_attach, hd_command_stop, hd_command_rerun, hd_command_rm;
@@ -42,6 +43,7 @@ int main(int argc, char **argv)
 {
     hd_process_keep_arguments(argc, argv);
     fill_standard_streams();
+    hd_caller_adopt();
     int status = 0;
     if (argc == 2 && hd_equal(argv[1], "--version"))
         puts("howdah " HD_VERSION);

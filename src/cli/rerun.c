@@ -1,4 +1,5 @@
 #include "cli/runs.h"
+#include "client/input.h"
 #include "client/settle.h"
 #include "engine/engine.h"
 #include "job/option.h"
@@ -28,6 +29,7 @@ static int rerun(const hd_args *args, hd_error *err)
     HD_AUTO(job) hd_job *job = old ? hd_run_load_job(old, err) : NULL;
     if (!job || choose_checkpoints(args, old, job, err) < 0)
         return -1;
+    hd_input_recall(job, old);
     /* The new run goes where the old one was found, even if the store has moved since. */
     hd_replace(&job->store, NULL);
     /* What a cluster was sent is in the job already, even if that was nothing. */

@@ -2,7 +2,9 @@
 
 #include <inttypes.h>
 
+#include "client/caller.h"
 #include "client/describe.h"
+#include "client/input.h"
 #include "client/notebooks.h"
 #include "client/own.h"
 #include "client/ship.h"
@@ -47,6 +49,19 @@ static void announce(const hd_run *run, const hd_job *job)
     hd_say("run %s: %s (%s, %s)", run->id, list, job->framework, job->engine);
 }
 
+static int see_through(const hd_engine *engine, const hd_job *job, hd_run *run,
+                       hd_start_options options, hd_error *err)
+{
+    if (engine->cluster)
+        return hd_submit(engine->cluster, job, run, options, err);
+    hd_launch launch = {job, run, hd_coordinator_run};
+    if (options.detach)
+        return hd_own_detached(engine, &launch, options.json, err);
+    int status = hd_own_attached(engine, &launch, options.json, err);
+    hd_ship_tell_leftovers(job, run->id);
+    return status;
+}
+
 int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
 {
     const hd_engine *engine = check(job, err);
@@ -65,19 +80,18 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
             hd_describe_job(resolved);
         return 0;
     }
+    HD_AUTO(text) char *input = NULL;
+    if (hd_input_take(job, &input, err) < 0)
+        return -1;
     HD_AUTO(run) hd_run *run = hd_run_create(job, engine->cluster, err);
-    if (!run)
+    if (!run || hd_input_keep(run, input, err) < 0)
         return -1;
     hd_packer_free(HD_TAKE(packer));
     if (options.run_id)
         *options.run_id = hd_copy(run->id);
     announce(run, job);
-    if (engine->cluster)
-        return hd_submit(engine->cluster, job, run, options, err);
-    hd_launch launch = {job, run, hd_coordinator_run};
-    if (options.detach)
-        return hd_own_detached(engine, &launch, options.json, err);
-    int status = hd_own_attached(engine, &launch, options.json, err);
-    hd_ship_tell_leftovers(job, run->id);
+    int status = see_through(engine, job, run, options, err);
+    if (status >= 0)
+        hd_caller_tell_run(run, !options.detach);
     return status;
 }

@@ -43,8 +43,8 @@ typedef struct {
 
 typedef struct {
     char *name, *engine, *queue, *framework, *store;
-    char *workdir, *python, *checkpoint_dir, *interface;
-    hd_strings tags;
+    char *workdir, *python, *checkpoint_dir, *interface, *input;
+    hd_strings tags, filesystems;
     char *acl_view, *acl_modify, *keytab, *principal;
     hd_port_range ports;
     json_t *env; /* name to value; null until resolved for one that comes from the caller */

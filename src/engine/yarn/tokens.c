@@ -28,6 +28,9 @@ int hd_yarn_gather_tokens(const hd_job *job, const char *runtime_url, hd_credent
     for (size_t i = 0; home && i < HD_COUNT(urls); i++)
         if (urls[i] && hd_hdfs_add_token(urls[i], renewer, into, err) < 0)
             return -1;
+    for (size_t i = 0; home && i < job->filesystems.count; i++)
+        if (hd_hdfs_add_token(job->filesystems.items[i], renewer, into, err) < 0)
+            return hd_job_locate(job, NULL, "filesystem", err);
     return home ? 0 : -1;
 }
 

@@ -1,0 +1,67 @@
+"""What a task knows of its run, and what it tells it."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, NamedTuple
+
+from howdah._errors import Error
+
+
+class Context(NamedTuple):
+    run_id: str
+    attempt: int  # from 0
+    role: str
+    index: int  # type: ignore[assignment]  # of the instance, within its role
+    name: str  # of this process, such as "worker-1" or "worker-1.3"
+    rank: int | None  # None in a service or a sidecar
+    world_size: int  # how many processes have a rank
+    local_rank: int  # within the instance
+    cluster: dict[str, list[str]]  # role to "host:port" for each instance
+    logdir: str  # always local; it is copied to the record
+    checkpoint_dir: str  # a path or a URL, the same in every attempt
+
+
+def require_task(what: str) -> None:
+    if "HOWDAH_PROCESS" not in os.environ:
+        raise Error(
+            f"{what} works only inside a task\nhint: start this with howdah.run or `howdah run`"
+        )
+
+
+def context() -> Context:
+    """This process's place in its run."""
+    require_task("howdah.context()")
+    env = os.environ
+    return Context(
+        run_id=env["HOWDAH_RUN_ID"],
+        attempt=int(env["HOWDAH_ATTEMPT"]),
+        role=env["HOWDAH_ROLE"],
+        index=int(env["HOWDAH_INDEX"]),
+        name=env["HOWDAH_PROCESS"],
+        rank=int(env["HOWDAH_RANK"]) if "HOWDAH_RANK" in env else None,
+        world_size=int(env["HOWDAH_WORLD_SIZE"]),
+        local_rank=int(env["HOWDAH_LOCAL_RANK"]),
+        cluster=json.loads(env["HOWDAH_CLUSTER"]),
+        logdir=env["HOWDAH_LOGDIR"],
+        checkpoint_dir=env["HOWDAH_CHECKPOINT_DIR"],
+    )
+
+
+def _single_value(name: str, value: Any) -> Any:
+    if value is None or isinstance(value, (int, float, str)):
+        return value
+    try:
+        return value.item() if hasattr(value, "item") else float(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(f"the metric {name} is not a single number or text: {error}") from None
+
+
+def report(*, step: Any = None, **metrics: Any) -> None:
+    """Records metrics: numbers, tensors of one element, or text. Does nothing outside a task."""
+    values = {name: _single_value(name, value) for name, value in metrics.items()}
+    line = json.dumps({"metrics": values, "step": _single_value("step", step)})
+    if path := os.environ.get("HOWDAH_REPORT"):
+        with open(path, "ab", 0) as file:
+            file.write(line.encode() + b"\n")

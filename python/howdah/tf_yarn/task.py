@@ -1,0 +1,62 @@
+"""What run_on_yarn runs in each task."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from howdah._context import context
+from howdah._errors import Error
+from howdah.tf_yarn.topologies import TaskSpec
+
+_experiment_fn: Callable[[], object] | None = None
+_times: dict[str, float] = {}
+task_specs: dict[str, TaskSpec] = {}
+
+
+def get_experiment() -> Any:
+    """Calls run_on_yarn's experiment_fn. It is for a custom_task_module."""
+    if not _experiment_fn:
+        raise Error("get_experiment() works only in a task of run_on_yarn")
+    experiment = _experiment_fn()
+    _times["working"] = time.time()
+    return experiment
+
+
+def _serve_tensorboard(spec: TaskSpec) -> None:
+    """On loopback, since it has no authentication; tb_extra_args can say otherwise."""
+    from tensorboard import program
+
+    folder = spec.tb_model_dir
+    if not folder:
+        experiment = get_experiment()
+        model_dir = getattr(getattr(experiment, "estimator", experiment), "model_dir", None)
+        folder = model_dir or context().logdir
+    board = program.TensorBoard()
+    extra = shlex.split(spec.tb_extra_args or "")
+    board.configure(["tensorboard", f"--logdir={folder}", "--port=0", "--load_fast=false", *extra])
+    board.main()
+
+
+def main(
+    module: str, experiment_fn: Callable[[], object], specs: Mapping[str, TaskSpec]
+) -> dict[str, float]:
+    """Returns the times from which Metrics is made."""
+    global _experiment_fn
+    _experiment_fn = experiment_fn
+    task_specs.update(specs)
+    _times["began"] = _times["working"] = time.time()
+    os.environ["TF_YARN_N_TRY"] = str(context().attempt)
+    try:
+        if context().role == "tensorboard":
+            _serve_tensorboard(specs["tensorboard"])
+        else:
+            runpy.run_module(module, run_name="__main__", alter_sys=True)
+    except SystemExit as leaving:
+        if leaving.code:
+            raise
+    return _times | {"ended": time.time()}

@@ -1,0 +1,20 @@
+#ifndef HD_CLIENT_INPUT_H
+#define HD_CLIENT_INPUT_H
+#include "record/run.h"
+
+/* A job's --input is a file that is kept in the record, where tasks read it. Unlike --file it
+ * costs no packing, and leaves the working directory alone. */
+
+#define HD_INPUT_FILE "input"
+
+/* Checks it, and makes the job name the copy, which lies beside job.json. *source, which the
+ * caller frees, is NULL if the job has none. */
+int hd_input_take(hd_job *job, char **source, hd_error *err);
+
+/* Makes that copy. If it cannot, the new run is removed. */
+int hd_input_keep(const hd_run *run, const char *source, hd_error *err);
+
+/* Makes a job that was loaded from this run name its copy. */
+void hd_input_recall(hd_job *job, const hd_run *run);
+
+#endif

@@ -1,0 +1,211 @@
+"""run_on_yarn: its arguments, with a task module that needs no framework; then the examples."""
+
+import json
+import random
+import re
+import shutil
+import sys
+from datetime import timedelta
+
+import pytest
+from support import ROOT, tools
+
+import howdah as api
+from howdah import tf_yarn
+from howdah.cluster_pack.skein import ACLs, Client
+from howdah.tf_yarn import NodeLabel, RunFailed, TaskSpec, run_on_yarn
+from howdah.tf_yarn.topologies import ContainerKey
+
+SMALL = TaskSpec("512 MiB", 1)
+MODULE = """
+    import howdah.tf_yarn
+
+    if __name__ == "__main__":
+        howdah.tf_yarn.get_experiment()
+"""
+
+
+def test_the_arguments_reach_the_tasks_and_metrics_come_back(howdah, on):
+    module = howdah.write("../outside/module.py", MODULE)
+    howdah.write("../outside/package/__init__.py", "ANSWER = 42")
+
+    def experiment_fn():
+        import os
+        import time
+
+        from shipped import ANSWER
+
+        assert os.environ["TF_YARN_N_TRY"] == "1" or api.context().role != "chief"
+        config = json.loads(os.environ["TF_CONFIG"])
+        api.report(**{config["task"]["type"]: f"{ANSWER} {os.environ['A']} {os.environ['B']}"})
+        time.sleep(250 * (api.context().role == "ps"))
+
+    metrics = run_on_yarn(
+        experiment_fn,
+        {"worker": TaskSpec(512, 1, instances=2), "chief": SMALL, "ps": SMALL, "evaluator": SMALL},
+        files={"my_task.py": module, "shipped": module.parent / "package"},
+        custom_task_module="my_task",
+        env={"A": "a"},
+        pre_script_hook="export B=b",
+        nb_retries=1,
+        acls=ACLs(enable=True, view_users=["ada"], view_groups=["ml"]),
+        file_systems=["hdfs:///"],
+        skein_client=Client(on=on["on"]),
+    )
+    assert {metrics.reported[role] for role in ("chief", "worker", "evaluator")} == {"42 a b"}
+    assert metrics.total_training_duration > timedelta(0) < metrics.total_eval_duration
+    assert metrics.train_eval_time_per_node[ContainerKey("ps", 0)] is None
+    assert len(metrics.container_duration) == 5 and all(metrics.container_duration.values())
+    summary = metrics.run.summary()
+    assert (summary["name"], summary["attempts"], summary["engine"]) == ("RunOnYarn", 2, on["on"])
+    job = json.loads(howdah("fs", "cat", f"{summary['dir']}/job.json").stdout)
+    assert (job["acl-view"], job["queue"], job["filesystem"]) == ("ada ml", "default", ["hdfs:///"])
+
+
+def test_failures_and_mistakes(howdah, adopt):
+    howdah.write("my_task.py", MODULE)
+    howdah.write("recipe.py", "def make(role):\n    import howdah\n    {}[howdah.context().role]")
+
+    def run(experiment_fn, specs, **more):
+        return run_on_yarn(experiment_fn, specs, custom_task_module="my_task", on="local", **more)
+
+    with pytest.raises(RunFailed, match="chief-0 raised KeyError") as raised:
+        run(tf_yarn.get_safe_experiment_fn("recipe.make", "chief"), {"chief": SMALL})
+    assert isinstance(raised.value.__cause__, KeyError) and "recipe" not in sys.modules
+    with pytest.raises(RunFailed, match="(?s)finished its training, but evaluator-0 failed.*Zero"):
+        run(lambda: 1 / (api.context().role == "chief"), {"chief": SMALL, "evaluator": SMALL})
+    with pytest.raises(ValueError, match="unknown role 'cheif'"):
+        run(print, {"cheif": SMALL})
+    with pytest.raises(ValueError, match="^restarts: "):
+        run(print, {"chief": SMALL}, nb_retries=-1)
+    with pytest.raises(ValueError, match="2 environments"):
+        specs = {"chief": SMALL, "worker": TaskSpec(512, 1, label=NodeLabel.GPU)}
+        run(print, specs, pyenv_zip_path={NodeLabel.CPU: "a.pex", NodeLabel.GPU: "b.pex"})
+    assert set(tf_yarn.ps_strategy_topology()) - set(tf_yarn.single_server_topology()) == {
+        "worker",
+        "ps",
+    }
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_metrics_and_logs_go_to_mlflow(howdah, python):
+    howdah.write("my_task.py", MODULE)
+    script = """
+        import os, mlflow, howdah
+        from howdah.tf_yarn import TaskSpec, run_on_yarn
+
+        def experiment_fn():
+            print("a line of the chief")
+            howdah.report(loss=0.5)
+            mlflow.log_param("from_task", 1)
+
+        mlflow.set_tracking_uri(f"file://{os.getcwd()}/mlruns")
+        mlflow.set_experiment("wine")
+        specs = {"chief": TaskSpec("1 GiB", 1)}
+        run_on_yarn(experiment_fn, specs, custom_task_module="my_task", on="local")
+        run = mlflow.get_run(mlflow.active_run().info.run_id)
+        assert run.data.metrics["loss"] == 0.5 and run.data.metrics["total_training_duration"] > 0
+        assert run.data.params == {"from_task": "1"}
+        print(mlflow.artifacts.load_text(f"{run.info.artifact_uri}/logs/chief-0.log"))
+    """
+    output = python("mlflow", script, env={"MLFLOW_DISABLE_TELEMETRY": "true"}).stdout
+    assert "\na line of the chief\n" in output
+
+
+@pytest.fixture
+def wine(howdah, hdfs, engine, python):
+    """Runs an example with data and model on HDFS, and returns its held-out accuracy."""
+    dice = random.Random(5)
+    lines = [";".join(f'"column {i}"' for i in range(12))]
+    for _ in range(1500):
+        values = [dice.gauss(i, i + 1) for i in range(11)]
+        is_good = (values[10] - 10) / 11 > (values[1] - 1) / 2
+        lines.append(";".join(f"{value:.4f}" for value in values) + f";{5 + is_good}")
+    howdah("fs", "put", howdah.write("../wine.csv", "\n".join(lines)), hdfs / "wine.csv")
+    shutil.copy(ROOT / "examples/tf_yarn/winequality.py", howdah.cwd)
+
+    def run(environment, example, model_dir=hdfs / "model", prelude=""):
+        text = prelude + (ROOT / "examples/tf_yarn" / example).read_text()
+        words = [hdfs / "wine.csv", model_dir, "--on", engine.name]
+        output = python(environment, text, *words, timeout=1100).stdout
+        return float(re.search(r"held-out accuracy: (.*)", output)[1])
+
+    return run
+
+
+def names_in(howdah, folder):
+    return {entry["name"] for entry in howdah.json("fs", "ls", folder)}
+
+
+def slow(test):
+    return pytest.mark.full(pytest.mark.unsanitized(pytest.mark.timeout(1200)(test)))
+
+
+@slow
+@pytest.mark.micromamba("PyTorch")
+def test_the_pytorch_example(howdah, hdfs, wine):
+    assert wine("torch", "wine_pytorch.py") > 0.9
+    assert names_in(howdah, hdfs / "model") == {"data", "events"} | {
+        f"model_{epoch}.pt" for epoch in range(1, 9)
+    }
+    assert names_in(howdah, hdfs / "model/events") == {"worker0", "worker1"}
+
+
+@slow
+def test_the_keras_example(howdah, hdfs, wine):
+    assert wine("horovod-gloo", "wine_keras.py") > 0.9
+    assert names_in(howdah, hdfs / "model") == {f"model-{epoch}.h5" for epoch in range(1, 9)}
+    # Half of the 1200 training rows is 18 batches.
+    assert "18/18" in howdah("logs", "--task", "worker-0").stdout
+
+
+@slow
+def test_the_estimator_example(howdah, hdfs, engine, wine, tmp_path):
+    model_dir, prelude = tmp_path / "model", ""
+    if engine.cluster:
+        # The nodes' Hadoop has only jars, so the tasks are pointed at a copy with libhdfs too.
+        home, model_dir = tmp_path / "hadoop", hdfs / "model"
+        (home / "lib").mkdir(parents=True)
+        (home / "lib/native").symlink_to(tools("libhdfs") / "native")
+        (home / "share").symlink_to(engine.cluster.folder / "hadoop-home/share")
+        env = {"HADOOP_HOME": str(home), "HADOOP_HDFS_HOME": str(home)}
+        prelude = (
+            "import functools, howdah.tf_yarn.tensorflow as t\n"
+            f"t.run_on_yarn = functools.partial(t.run_on_yarn, env={env})\n"
+        )
+    assert wine("tensorflow-estimator", "wine_estimator.py", model_dir, prelude) > 0.9
+    run = howdah.show()
+    assert run["metrics"]["global_step"] >= 1500 and run["attempts"] == 1
+    assert f"model.ckpt-{run['metrics']['global_step']}.index" in names_in(howdah, model_dir)
+
+
+@slow
+def test_a_keras_estimator_with_horovod_and_tensorboard(howdah, python):
+    script = """
+        import numpy as np, howdah
+        from howdah.tf_yarn.tensorflow import Experiment, TaskSpec, run_on_yarn
+
+        def experiment_fn():
+            import horovod.tensorflow.keras as hvd, tensorflow as tf
+            from horovod.tensorflow import BroadcastGlobalVariablesHook
+
+            model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[1], name="d")])
+            model.compile(tf.keras.optimizers.legacy.SGD(0.1), "mse")
+            estimator = tf.keras.estimator.model_to_estimator(model, model_dir="model")
+            rows = np.ones((8, 1), np.float32)
+            data = lambda: tf.data.Dataset.from_tensors((rows, 3 * rows)).repeat(40)
+            howdah.report(**{howdah.context().role: hvd.size()})
+            hooks = [BroadcastGlobalVariablesHook(0)]
+            return Experiment(
+                estimator, tf.estimator.TrainSpec(data, 1000, hooks), tf.estimator.EvalSpec(data)
+            )
+
+        specs = {role: TaskSpec("2 GiB", 1) for role in ("chief", "worker", "evaluator")}
+        specs["tensorboard"] = TaskSpec("2 GiB", 1, 1, 1, "", 0, "model")
+        module = "howdah.tf_yarn.tensorflow.tasks.gloo_allred_task"
+        said = run_on_yarn(experiment_fn, specs, custom_task_module=module, on="local").reported
+        assert (said["chief"], said["worker"], said["global_step"]) == (2, 2, 40), said
+        assert said["loss"] < 1e-3
+    """
+    assert re.search(r"TensorBoard .* at http://localhost", python("horovod-gloo", script).stderr)

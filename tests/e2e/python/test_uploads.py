@@ -1,0 +1,177 @@
+"""cluster-pack's upload_env, upload_spec and upload_zip. The archives are used as users would."""
+
+import functools
+import hashlib
+import http.server
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import threading
+import zipfile
+
+import pytest
+from howdah import UsageError, cluster_pack
+from howdah.cluster_pack import packaging
+from howdah.cluster_pack.filesystem import resolve_filesystem_and_path
+
+pytestmark = pytest.mark.unsanitized
+
+
+def make_wheel(folder, name, version):
+    folder.mkdir(exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    files = {
+        f"{name}.py": f"VERSION = {version!r}\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        for path, text in files.items():
+            wheel.writestr(path, text)
+
+
+def output_of(*command):
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    return subprocess.check_output(command, text=True, env=env).strip()
+
+
+@pytest.fixture
+def fs(howdah, hdfs, adopt):
+    howdah.env |= {"PEX_ROOT": str(howdah.cwd.parent / "pex")}
+    adopt()
+    return resolve_filesystem_and_path(str(hdfs))[0]
+
+
+def fake_pex(path, **info):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("PEX-INFO", json.dumps(info))
+
+
+def test_names_and_packers(fs, howdah, monkeypatch):
+    default_fs, name = packaging.get_default_fs(), os.path.basename(sys.prefix)
+    assert default_fs.startswith("hdfs://")
+    monkeypatch.setenv("HADOOP_USER_NAME", "ada")
+    packer = packaging.detect_packer_from_env()
+    assert (packer.env_name(), packer.extension()) == (name, "pex")
+    expected = (f"{default_fs}/user/ada/envs/{name}.pex", name, "")
+    assert packaging.detect_archive_names(packer, None) == expected
+    assert packaging.detect_packer_from_spec("a/requirements.txt") is packaging.PEX_PACKER
+    assert packaging.detect_packer_from_spec("a/conda.yaml") is packaging.CONDA_PACKER
+    assert packaging.detect_packer_from_file("env.zip").extension() == "zip"
+    with pytest.raises(UsageError, match="wrong ending"):
+        packaging.detect_archive_names(packer, "env.tar.gz")
+    with pytest.raises(UsageError, match="must end in one of"):
+        cluster_pack.upload_zip("env.rar")
+    with pytest.raises(UsageError, match="cannot hold conda's packages"):
+        cluster_pack.upload_spec("conda.yaml", "env.pex")
+
+
+def test_upload_zip_skips_only_the_same_pex(fs, hdfs, howdah, monkeypatch):
+    target = hdfs / "envs/app.pex"
+    fake_pex("app.pex", code_hash="1", distributions={"a": "1"})
+    fs.pipe_file(hdfs / "envs/app.json", b"[]")
+    assert cluster_pack.upload_zip("app.pex", target) == target
+    assert fs.ls(hdfs / "envs") == [target]
+    first = fs.info(target)["mtime"]
+    monkeypatch.setenv("PEX", str(howdah.cwd / "app.pex"))
+    assert cluster_pack.upload_env(target) == (target, "app")
+    assert fs.info(target)["mtime"] == first
+
+    fake_pex("app.pex", code_hash="1", distributions={"a": "2"})
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=howdah.cwd)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as web:
+        threading.Thread(target=web.serve_forever, args=[0.05]).start()
+        monkeypatch.setenv("no_proxy", "*")
+        try:
+            cluster_pack.upload_zip(f"http://127.0.0.1:{web.server_port}/app.pex?v=2", target)
+        finally:
+            web.shutdown()
+    assert fs.cat_file(target) == (howdah.cwd / "app.pex").read_bytes()
+
+
+@pytest.mark.full
+def test_upload_spec_builds_a_pex_once(fs, hdfs, howdah):
+    make_wheel(howdah.cwd / "wheels", "tiny", "1.0")
+    text = f"--no-index\n--find-links {howdah.cwd}/wheels\ntiny==1.0\n"
+    spec = howdah.write("shop/requirements.txt", "")
+    spec.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    path = cluster_pack.upload_spec(str(spec), str(hdfs))
+    assert path == hdfs / "cluster_pack_shop.pex"
+    key = json.loads(fs.cat_file(hdfs / "cluster_pack_shop.json"))
+    assert key == [hashlib.sha1(text.encode()).hexdigest()]
+    fs.get(path, "got.pex")
+    assert output_of("./got.pex", "-c", "import tiny; print(tiny.VERSION)") == "1.0"
+
+    built = fs.info(path)["mtime"]
+    spec.write_text(text)
+    assert fs.info(cluster_pack.upload_spec(str(spec), path))["mtime"] == built
+    spec.write_text(text.replace("1.0", "2.0"))
+    with pytest.raises(Exception, match="(?s)pex could not build.*tiny"):
+        cluster_pack.upload_spec(str(spec), path)
+    assert fs.info(path)["mtime"] == built
+
+
+@pytest.mark.full
+def test_upload_env_writes_the_kind_of_archive_that_is_named(fs, hdfs, howdah):
+    big = ["botocore", "pex", "pytest", "Pygments", "setuptools", "absent"]
+    probe = "import fsspec, importlib.util as u; print(fsspec.__file__, u.find_spec('botocore'))"
+    name = os.path.basename(sys.prefix)
+
+    path = hdfs / "a/env.pex"
+    assert cluster_pack.upload_env(path, ignored_packages=big) == (path, name)
+    fs.get(path, "env.pex")
+    bare = os.path.realpath(sys.executable)
+    assert output_of(bare, "-S", "env.pex", "-c", probe).endswith("fsspec/__init__.py None")
+    key = json.loads(fs.cat_file(hdfs / "a/env.json"))
+    assert any(one.startswith("fsspec==") for one in key) and "botocore" not in str(key)
+
+    path = hdfs / "b/env.tar.gz"
+    cluster_pack.upload_env(path, ignored_packages=big)
+    with fs.open(path) as file, tarfile.open(fileobj=file, mode="r:gz") as archive:
+        archive.extractall("env")
+    where, botocore = output_of("env/bin/python", "-c", probe).split()
+    assert where.startswith(str(howdah.cwd / "env")) and botocore == "None"
+    built = fs.info(path)["mtime"]
+    cluster_pack.upload_env(path, ignored_packages=big)
+    assert fs.info(path)["mtime"] == built
+    cluster_pack.upload_env(path, ignored_packages=big, force_upload=True)
+    assert fs.info(path)["mtime"] > built
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("ending", ["pex", "zip"])
+def test_upload_env_adds_packages_and_takes_editables_if_asked(fs, howdah, python, ending):
+    subprocess.run([sys.executable, "-m", "venv", "venv"], check=True)
+    site = next((howdah.cwd / "venv").glob("lib/*/site-packages"))
+    howdah.write("project/mine/__init__.py", "VERSION = 'edited'")
+    (site / "__editable__.mine-1.pth").write_text(f"{howdah.cwd}/project\n")
+    info = site / "mine-1.dist-info"
+    howdah.write(info / "METADATA", "Metadata-Version: 2.1\nName: mine\nVersion: 1\n")
+    howdah.write(info / "RECORD", "__editable__.mine-1.pth,,\nmine-1.dist-info/METADATA,,\n")
+    origin = {"url": f"file://{howdah.cwd}/project", "dir_info": {"editable": True}}
+    howdah.write(info / "direct_url.json", json.dumps(origin))
+    make_wheel(howdah.cwd / "wheels", "tiny", "1.0")
+    for name in ("fsspec", "pex"):  # the package's own needs, from outside the environment
+        (howdah.cwd / name).symlink_to(os.path.dirname(__import__(name).__file__))
+    script = f"""
+        from howdah.cluster_pack import upload_env
+        for editable in (False, True):
+            upload_env(f"{{editable}}.{ending}", None, {{"tiny": "1.0"}}, ["setuptools"],
+                       include_editable=editable)
+    """
+    wheels = str(howdah.cwd / "wheels")
+    index = {"PIP_FIND_LINKS": wheels, "PIP_NO_INDEX": "1", "UV_FIND_LINKS": wheels}
+    subprocess.run(
+        ["venv/bin/python", howdah.write("driver.py", script)], env=os.environ | index, check=True
+    )
+    (howdah.cwd / "project").rename("gone")
+    probe = "import tiny, importlib.util as u; print(tiny.VERSION, bool(u.find_spec('mine')))"
+    for editable in (False, True):
+        command = [sys.executable, f"{editable}.pex"]
+        if ending == "zip":
+            howdah("unpack", f"{editable}.zip", f"env{editable}")
+            command = [f"env{editable}/bin/python"]
+        assert output_of(*command, "-c", probe) == f"1.0 {editable}"
