@@ -163,6 +163,7 @@ static hd_reading read_command(hd_caller *worker, struct evbuffer *in)
     /* Rabit would wait for the peer to be started again, but the gang restarts as a whole. */
     if (hd_equal(command, "recover"))
         return give_up(worker, "lost a peer");
+    worker->tracker->shutdowns += hd_equal(command, "shutdown");
     if (line)
         host->print(host->context, line);
     return HD_READ_HANG_UP; /* "shutdown" needs no answer */

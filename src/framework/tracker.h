@@ -38,6 +38,7 @@ typedef struct hd_tracker {
     struct evconnlistener *listener;
     LIST_HEAD(, hd_caller) callers;
     int waiting;
+    int shutdowns;    /* how many have said that they are done; rabit only */
     hd_roll *roll;    /* NULL while nobody waits */
     hd_caller **ring; /* NULL until all have joined. By rank, with NULL for one that has hung up */
     void *links;      /* the protocol's own, in one allocation that the tracker frees */
