@@ -82,10 +82,12 @@ class Stage:
                 if env.get("LOCAL_DIRS", "").startswith(str(self.nodes)):
                     yield process, env.get("CONTAINER_ID", "")
 
-    def master_mib(self) -> float:
+    def weigh_master(self, name: str) -> None:
         """All in the first container, but for the shells that YARN starts it with."""
         own = [p for p, container in self.in_containers() if container.endswith("_000001")]
-        return float(sum(p.memory_info().rss for p in own if p.name() != "bash") / 2**20)
+        sizes = [p.memory_info() for p in own if p.name() != "bash"]
+        self.samples[name, "resident"].append(sum(s.rss for s in sizes) / 2**20)
+        self.samples[name, "anonymous"].append(sum(s.rss - s.shared for s in sizes) / 2**20)
 
     def clear(self) -> None:
         apps = (self.rest("apps?states=ACCEPTED,RUNNING")["apps"] or {}).get("app", [])
@@ -131,7 +133,7 @@ class Stage:
         time.sleep(self.random.random())
         with contextlib.ExitStack() as stack:
             self.samples[name, kind].append(self.time_gang(lambda: start(stack)))
-            self.samples[name, "memory"].append(self.master_mib())
+            self.weigh_master(name)
             if name == OURS:
                 victim = int(self.marks.read_text().split()[1])
                 again = self.time_gang(lambda: os.kill(victim, signal.SIGKILL))
@@ -143,7 +145,7 @@ class Stage:
         self.trial(name, kind, lambda stack: stack.enter_context(self.running(command, env)))
 
     def howdah(self, kind: str) -> None:
-        if kind == "cold":
+        if kind != "warm":
             # YARN knows what it has cached by its URL, so the store is a new one too.
             name = f"cold-{time.time_ns()}"
             self.env["HOWDAH_STORE"] = f"hdfs:///{name}"
@@ -173,6 +175,7 @@ def measure(stage: Stage, rounds: int) -> Samples:
         # The daemons load and compile their code as it is first used.
         floor_trial("warming up")
         stage.launch(SKEIN, "warming up", [*skein, COUNT, stage.task, address])
+        stage.howdah("warming up")
         for _ in range(rounds):
             stage.howdah("cold")
             floor_trial()
@@ -193,20 +196,22 @@ def report(samples: Samples) -> None:
         return f"{mean[name, kind]:.2f} s ({min(values):.1f} to {max(values):.1f})"
 
     rows = [
-        [name, shown(name, "cold"), shown(name, "warm"), f"{mean[name, 'memory']:.1f} MiB"]
+        [name, shown(name, "cold"), shown(name, "warm")]
+        + [f"{mean[name, kind]:.1f} MiB" for kind in ("resident", "anonymous")]
         for name in (OURS, *peers)
     ]
-    rows.append(["YARN's floor", "", shown(FLOOR, "warm"), ""])
-    print_table(["", "start, cold", "start, warm", "ApplicationMaster"], rows)
+    rows.append(["YARN's floor", "", shown(FLOOR, "warm"), "", ""])
+    print_table(["", "start, cold", "start, warm", "resident", "anonymous"], rows)
     targets = []
     for kind in ("cold", "warm"):
         ours, best = mean[OURS, kind] - floor, min(mean[peer, kind] for peer in peers) - floor
         measured = f"{ours / best:.2f}x ({ours:.2f} s against {best:.2f} s)"
         title = f"time above the floor, {kind}, against the faster peer"
         targets.append([title, "at most 0.33x", measured, verdict(ours <= best / 3)])
-    share = mean[OURS, "memory"] / min(mean[peer, "memory"] for peer in peers)
-    title = "memory, against the smaller peer"
-    targets.append([title, "under 0.1x", f"{share:.3f}x", verdict(share < 0.1)])
+    for peer in peers:
+        share = mean[OURS, "resident"] / mean[peer, "resident"]
+        title = f"resident memory, against {peer}"
+        targets.append([title, "under 0.1x", f"{share:.3f}x", verdict(share < 0.1)])
     restart = mean[OURS, "restart"]
     gain = min(mean[name, "warm"] for name in (OURS, *peers)) / restart
     title = "restart, against the fastest new submission"

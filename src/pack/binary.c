@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <stddef.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -178,4 +179,71 @@ int hd_elf_set_rpath(hd_item *program, const char *rpath, hd_error *err)
     hd_item_patch(program, file.head.e_phoff, file.segments, file.head.e_phnum * sizeof *note);
     hd_item_patch(program, file.dynamic_offset, file.dynamic, file.dynamic_count * sizeof *slot);
     return 0;
+}
+
+static bool string_is(const image *file, uint64_t index, const char *text)
+{
+    HD_AUTO(text) char *found = read_string(file, index);
+    return hd_equal(found, text);
+}
+
+/* Undefined symbols come before those in the hash table. */
+static void weaken_symbols(image *file, hd_item *library, Elf64_Half version)
+{
+    uint64_t symbols = offset_of(file, DT_SYMTAB), versions = offset_of(file, DT_VERSYM);
+    Elf64_Word count = 0;
+    read_at(file, &count, sizeof count, offset_of(file, DT_GNU_HASH) + sizeof count);
+    Elf64_Half own;
+    for (uint64_t i = 0; i < count && read_at(file, &own, sizeof own, versions + i * sizeof own);
+         i++) {
+        if (own != version)
+            continue;
+        hd_item_patch(library, versions + i * sizeof own, &(Elf64_Half){VER_NDX_GLOBAL},
+                      sizeof own);
+        hd_item_patch(library, symbols + i * sizeof(Elf64_Sym) + offsetof(Elf64_Sym, st_info),
+                      &(unsigned char){ELF64_ST_INFO(STB_WEAK, STT_NOTYPE)}, 1);
+    }
+}
+
+/* `at` is the offset of its entry among the needed versions, and `before` of the last one, or 0. */
+static void forget(image *file, hd_item *library, const char *soname, uint64_t before, uint64_t at,
+                   const Elf64_Verneed *entry)
+{
+    Elf64_Vernaux version;
+    for (uint64_t i = 0, next = at + entry->vn_aux;
+         i < entry->vn_cnt && read_at(file, &version, sizeof version, next);
+         i++, next += version.vna_next)
+        weaken_symbols(file, library, version.vna_other);
+    Elf64_Word skip = entry->vn_next ? at - before + entry->vn_next : 0;
+    if (before)
+        hd_item_patch(library, before + offsetof(Elf64_Verneed, vn_next), &skip, sizeof skip);
+    for (size_t i = 0; i < file->dynamic_count; i++) {
+        Elf64_Dyn tag = file->dynamic[i];
+        if (tag.d_tag == DT_VERNEED && !before)
+            tag.d_un.d_ptr += entry->vn_next;
+        else if (tag.d_tag == DT_VERNEEDNUM)
+            tag.d_un.d_val--;
+        else if (tag.d_tag == DT_NEEDED && string_is(file, tag.d_un.d_val, soname))
+            tag = (Elf64_Dyn){DT_DEBUG}; /* which means nothing in a library */
+        else
+            continue;
+        hd_item_patch(library, file->dynamic_offset + i * sizeof tag, &tag, sizeof tag);
+    }
+}
+
+bool hd_elf_do_without(hd_item *library, const char *soname)
+{
+    HD_AUTO(image) image file = {.fd = -1};
+    if (!open_image(&file, library->source) || !offset_of(&file, DT_GNU_HASH))
+        return false;
+    Elf64_Verneed entry;
+    for (uint64_t before = 0, at = offset_of(&file, DT_VERNEED);
+         at && read_at(&file, &entry, sizeof entry, at);
+         before = at, at = entry.vn_next ? at + entry.vn_next : 0) {
+        if (string_is(&file, entry.vn_file, soname) && (before || entry.vn_next)) {
+            forget(&file, library, soname, before, at, &entry);
+            return true;
+        }
+    }
+    return false;
 }

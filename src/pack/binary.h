@@ -25,4 +25,8 @@ int hd_elf_set_rpath(hd_item *program, const char *rpath, hd_error *err);
 /* A library with a DT_RUNPATH ignores the program's path. This makes it a DT_RPATH. */
 void hd_elf_heed_rpath(hd_item *library, const hd_elf *elf);
 
+/* Lets a library load without another that it needs. A call into that one would crash. Does
+ * nothing, and gives false, unless symbol versions say which symbols are that one's. */
+bool hd_elf_do_without(hd_item *library, const char *soname);
+
 #endif

@@ -59,8 +59,10 @@ TEST(unpacked_program_takes_only_glibc_from_the_node)
         fail_msg("%s", err.text);
     assert_contains(loaded, "libcurl");
     assert_contains(loaded, "libzstd");
-    for (char *rest = loaded, *line; (line = strsep(&rest, "\n")) && *line;)
+    for (char *rest = loaded, *line; (line = strsep(&rest, "\n")) && *line;) {
         assert_contains(line, "/node/bin/../lib/");
+        assert_null(strstr(line, "libicudata"));
+    }
     assert_false(hd_is_file("node/lib/libc.so.6"));
 
     HD_AUTO(runtime) hd_runtime again = publish("cache"), elsewhere = publish("another-cache");
