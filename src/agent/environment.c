@@ -1,7 +1,9 @@
 /* The variables that a user's process gets, on top of the agent's own. */
 #include <string.h>
 
+#include "agent/gpus.h"
 #include "agent/node.h"
+#include "agent/stacks.h"
 
 char *hd_child_report_path(const hd_child *child)
 {
@@ -102,6 +104,8 @@ static void warn_of_overridden(hd_agent *agent, json_t *variables, const hd_env 
     json_object_foreach (variables, name, value) {
         if (hd_equal(name, "PYTHONPATH")) /* its entries are kept, but may be made absolute */
             continue;
+        if (hd_equal(name, "CUDA_VISIBLE_DEVICES")) /* the slot's devices are among them */
+            continue;
         /* Lists such as PATH are only added to. */
         const char *wanted = hd_job_variable(agent->node->job, agent->role, name);
         if (!strstr(hd_env_get(env, name) ?: "", wanted))
@@ -121,11 +125,11 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
     offer_thread_counts(agent, env);
     if (!hd_job_variable(node->job, agent->role, "PYTHONUNBUFFERED")) /* empty turns it off */
         hd_env_set(env, "PYTHONUNBUFFERED", "1");
-    if (agent->grant->devices)
-        hd_env_set(env, "CUDA_VISIBLE_DEVICES", agent->grant->devices);
+    hd_agent_wire_gpus(agent, env);
     add_own(child, order, env);
     hd_raises_wire(node->raises, env);
     hd_exchange_wire(node->exchange, env);
+    hd_child_wire_stacks(child, env);
     add_frameworks(child, order, env);
     add_all(env, hd_companion_variables(child));
     if (agent->attempt == 0 && agent->grant->slot == agent->role->first_slot &&

@@ -7,6 +7,7 @@
 #include <sys/utsname.h>
 #include <sys/wait.h>
 
+#include "agent/gpus.h"
 #include "base/file.h"
 #include "channel/address.h"
 
@@ -91,6 +92,7 @@ HD_CALLBACK(on_tick)
     ticker *clock = context;
     clock->elapsed_ms = (clock->elapsed_ms + clock->period_ms) % HD_BEAT_MS;
     hd_node_sample(clock->node);
+    hd_node_sample_gpus(clock->node);
     EACH_AGENT (clock->node, agent) {
         EACH_CHILD (agent, child)
             hd_child_poll(child, clock->elapsed_ms == SAMPLE_MS);
@@ -128,6 +130,7 @@ static void serve(hd_node *node, int signal_fd)
         continue;
     EACH_AGENT (node, agent) {
         json_decref(agent->told);
+        json_decref(agent->gpus);
         hd_feed_free(agent->feed);
     }
     hd_loop_drop(&node->keepers_answer);
@@ -160,6 +163,7 @@ int hd_node_run(const hd_agent_setup *setup, int keeper)
         node.problem = &err;
     serve(&node, signal_fd);
     free(node.interface);
+    json_decref(node.gpus.survey);
     free(node.found.key);
     hd_drop_program(&node.found.program);
     hd_raises_free(node.raises);

@@ -62,6 +62,8 @@ struct hd_agent {
     hd_workspace *workspace;
     hd_chore *chore;
     struct hd_companion_process *companion;
+    struct hd_inquiry *inquiry; /* while stacks are being taken */
+    json_t *gpus;               /* its devices in this attempt, if they are known */
     hd_port port;
     hd_child *children;    /* role->procs of them, from the start until drained; else NULL */
     bool started, drained; /* in this attempt */
@@ -85,6 +87,12 @@ struct hd_node {
     hd_log_budget budget;
     struct hd_raises *raises;
     struct hd_exchange *exchange;
+    struct hd_node_gpus {
+        json_t *survey; /* NULL if there was a problem */
+        hd_error problem;
+        int attempts_surveyed;
+        int64_t started_ms, due_ms; /* of the attempt; of the next word on their use */
+    } gpus;
     struct event *tend;
     bool strays_terminated;
     bool saved_shared_outputs;

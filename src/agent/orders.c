@@ -2,13 +2,22 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "agent/gpus.h"
 #include "agent/node.h"
+#include "agent/stacks.h"
 #include "base/clock.h"
 
 static void fail_setup(hd_agent *agent, const hd_error *err)
 {
     HD_AUTO(text) char *message = hd_format("could not be prepared: %s", err->text);
     hd_agent_tell(agent, hd_fault_message(HD_FAULT_SETUP, message, err->hint));
+}
+
+static void tell_ready(hd_agent *agent)
+{
+    json_t *ready = hd_must(json_pack("{ss si}", "event", "ready", "port", agent->port.number));
+    hd_agent_offer_gpus(agent, ready);
+    hd_agent_tell(agent, ready);
 }
 
 static void on_workspace(void *context, hd_workspace *workspace, const hd_error *problem)
@@ -28,7 +37,7 @@ static void on_workspace(void *context, hd_workspace *workspace, const hd_error 
                              &agent->port, &err) < 0)
         fail_setup(agent, &err);
     else
-        hd_agent_tell(agent, json_pack("{ss si}", "event", "ready", "port", agent->port.number));
+        tell_ready(agent);
 }
 
 static void prepare(hd_agent *agent)
@@ -63,6 +72,7 @@ void hd_agent_start_children(hd_agent *agent, const json_t *order)
 static void start(hd_agent *agent, const json_t *order)
 {
     agent->started = true;
+    hd_agent_take_gpus(agent, order);
     if (agent->node->framework->companion && agent->role->kind == HD_KIND_TASK)
         hd_companion_start(agent, order);
     else
@@ -130,6 +140,7 @@ static void tell_drained(hd_agent *agent)
 
 void hd_agent_drained(hd_agent *agent)
 {
+    hd_agent_abandon_stacks(agent);
     EACH_CHILD (agent, child)
         hd_child_clear(child);
     free(agent->children);

@@ -1,7 +1,9 @@
 """Tells Howdah's agent of an uncaught exception at once, however slow the exit that follows.
 
+It also lets the agent ask for this process's stack: see stacks.h.
+
 Python imports this at start-up, since the agent puts its folder first on PYTHONPATH. It then
-steps aside for any sitecustomize that it hid. It imports nothing new until there is a raise.
+steps aside for any sitecustomize that it hid. Until a raise, it imports only built-in modules.
 """
 
 import _thread
@@ -72,6 +74,17 @@ class _Tripwire:
             _report(error)
 
 
+def _offer_stack(path: str) -> None:
+    try:
+        import _signal
+        import faulthandler
+
+        file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        faulthandler.register(_signal.SIGURG, file, all_threads=False)
+    except Exception:  # The agent then says that this process has no hook.
+        pass
+
+
 def _step_aside() -> None:
     here = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != here]
@@ -90,4 +103,5 @@ def _step_aside() -> None:
 if _AGENT:
     sys.excepthook = _hook
     sys.last_traceback = _Tripwire()  # type: ignore[assignment]
+    _offer_stack(os.environ.get("HOWDAH_STACK", ""))
 _step_aside()

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "agent/node.h"
+#include "agent/stacks.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "channel/address.h"
@@ -99,6 +100,8 @@ static void on_message(void *context, hd_link *link, json_t *message)
         keep_shared_file(agent, message);
     } else if (hd_message_is(message, "blame")) {
         hd_agent_blame_as_told(agent, message);
+    } else if (hd_message_is(message, "stacks")) {
+        hd_agent_take_stacks(agent, message);
     } else if (hd_message_is(message, "release")) {
         hd_agent_disconnect(agent);
         hd_agent_leave(agent, 0);

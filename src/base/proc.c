@@ -1,6 +1,7 @@
 #include "base/proc.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -136,4 +137,37 @@ hd_relatives hd_proc_descendants(void)
     }
     free(parents.items);
     return found;
+}
+
+static bool has_signal(const char *status, const char *label, int signal)
+{
+    const char *line = strstr(status, label);
+    return line && (strtoull(line + strlen(label), NULL, 16) >> (signal - 1) & 1);
+}
+
+bool hd_proc_read_signal(pid_t pid, pid_t thread, int signal, hd_proc_signal *state)
+{
+    hd_error ignored;
+    HD_AUTO(text) char *path = hd_format("/proc/%d/task/%d/status", pid, thread);
+    HD_AUTO(text) char *status = hd_file_read(path, 1 << 20, NULL, &ignored);
+    if (!status || strstr(status, "\nState:\tZ"))
+        return false;
+    *state = (hd_proc_signal){
+        has_signal(status, "\nSigCgt:", signal), has_signal(status, "\nSigBlk:", signal),
+        has_signal(status, "\nSigPnd:", signal), strcasestr(status, "\nState:\tT")};
+    return true;
+}
+
+bool hd_proc_has_open(pid_t pid, const char *path)
+{
+    /* By name: to stat a file on a mount that hangs would hang us too. */
+    HD_AUTO(text) char *real = realpath(path, NULL), *dir_path = hd_format("/proc/%d/fd", pid);
+    HD_AUTO(dir) DIR *dir = real ? opendir(dir_path) : NULL;
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        char target[PATH_MAX] = "";
+        if (readlinkat(dirfd(dir), entry->d_name, target, sizeof target - 1) > 0 &&
+            hd_equal(target, real))
+            return true;
+    }
+    return false;
 }

@@ -30,6 +30,16 @@ int64_t hd_proc_read_share(pid_t pid);
 /* The value that a variable had when the process started, or NULL. The caller frees. */
 char *hd_proc_read_variable(pid_t pid, const char *name);
 
+/* How a thread stands to one signal. */
+typedef struct {
+    bool caught, blocked, pending; /* pending for this thread, not for its whole process */
+    bool stopped;
+} hd_proc_signal;
+
+bool hd_proc_read_signal(pid_t pid, pid_t thread, int signal, hd_proc_signal *state);
+
+bool hd_proc_has_open(pid_t pid, const char *path);
+
 /* How many processes the kernel has killed for memory since boot, in any cgroup. */
 int64_t hd_proc_oom_kills(void);
 

@@ -64,6 +64,36 @@ static void print_tasks(const json_t *tasks)
     }
 }
 
+static void add_gpu(hd_strings *cells, const json_t *task, const json_t *gpu)
+{
+    const json_t *busy = json_object_get(gpu, "utilization");
+    hd_strings_add(cells, hd_json_text(task, "name", "?"));
+    hd_strings_add(cells, hd_json_text(gpu, "id", "?"));
+    hd_strings_add(cells, hd_json_text(gpu, "name", "-"));
+    hd_strings_take(cells, busy ? hd_format("%.0f%%", json_number_value(busy)) : hd_copy("-"));
+    for (const char *const *key = (const char *[]){"peak_memory_bytes", "memory_bytes", NULL}; *key;
+         key++)
+        hd_strings_add(
+            cells, json_object_get(gpu, *key) ? hd_show_size(hd_json_int(gpu, *key, 0)).text : "-");
+}
+
+static void print_gpus(const json_t *tasks)
+{
+    static const char *const header[] = {"TASK", "GPU", "MODEL", "BUSY", "PEAK MEMORY", "OF"};
+    HD_AUTO(strings) hd_strings cells = {0};
+    for (size_t i = 0; i < HD_COUNT(header); i++)
+        hd_strings_add(&cells, header[i]);
+    size_t index, inner;
+    const json_t *task, *gpu;
+    json_array_foreach (tasks, index, task)
+        json_array_foreach (json_object_get(task, "gpus"), inner, gpu)
+            add_gpu(&cells, task, gpu);
+    if (cells.count > HD_COUNT(header)) {
+        putchar('\n');
+        hd_table_print(&cells, HD_COUNT(header), "");
+    }
+}
+
 static void print_section(const char *title, const hd_strings *pairs)
 {
     if (pairs->count) {
@@ -112,6 +142,7 @@ static int show(const hd_args *args, hd_error *err)
     hd_describe_cause(stdout, run, summary);
     print_restarts(json_object_get(summary, "restarts"));
     print_tasks(json_object_get(summary, "tasks"));
+    print_gpus(json_object_get(summary, "tasks"));
     print_values("metrics", json_object_get(summary, "metrics"));
     print_values("results", json_object_get(summary, "results"));
     return 0;

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "client/settle.h"
 
-enum { LONGEST_VALUE = 200 };
+enum { LONGEST_VALUE = 200, MOST_MEMBERS = 8, BRIEF_GROUPS = 4, BRIEF_FRAMES = 10 };
 
 static void print_mapping(json_t *mapping, int indent)
 {
@@ -37,6 +37,53 @@ static void print_field(FILE *out, const char *label, const char *text)
         fprintf(out, "  %-6s %s\n", label, printable);
 }
 
+static char *heading_of(const json_t *group)
+{
+    HD_AUTO(strings) hd_strings names = {0};
+    const json_t *members = json_object_get(group, "members");
+    for (size_t i = 0; i < HD_MIN(json_array_size(members), MOST_MEMBERS); i++)
+        hd_strings_add(&names, json_string_value(json_array_get(members, i)) ?: "?");
+    int count = (int)hd_json_int(group, "count", 0);
+    const char *of = hd_json_text(group, "of", "");
+    HD_AUTO(text) char *list = hd_strings_join(&names, ", ");
+    return hd_format("%d %s%s: %s%s", count, hd_equal(of, "child") ? "child process" : of,
+                     count == 1               ? ""
+                     : hd_equal(of, "thread") ? "s"
+                                              : "es",
+                     list, count > (int)names.count ? ", ..." : "");
+}
+
+static void print_line(FILE *out, bool in_brief, const char *label, const char *indent,
+                       const char *text)
+{
+    HD_AUTO(text) char *printable = hd_text_printable(text, strlen(text));
+    fprintf(out, "%*s%s%s\n", in_brief ? -9 : 0, in_brief ? label : "", indent, printable);
+}
+
+void hd_describe_stacks(FILE *out, const json_t *groups, bool with_threads, bool in_brief)
+{
+    const json_t *group;
+    size_t index;
+    json_array_foreach (groups, index, group) {
+        if (!with_threads && hd_equal(hd_json_text(group, "of", ""), "thread"))
+            continue;
+        if (in_brief && index == BRIEF_GROUPS) {
+            print_line(out, true, "", "", "... `howdah stacks` prints the rest");
+            return;
+        }
+        HD_AUTO(text) char *heading = heading_of(group);
+        fputs(index && !in_brief ? "\n" : "", out);
+        print_line(out, in_brief, "  stack:", "", heading);
+        const json_t *frames = json_object_get(group, "frames");
+        size_t count = json_array_size(frames);
+        size_t first = in_brief && count > BRIEF_FRAMES ? count - BRIEF_FRAMES : 0;
+        if (first || !count)
+            print_line(out, in_brief, "", "  ", first ? "..." : hd_json_text(group, "problem", ""));
+        for (size_t i = first; i < count; i++)
+            print_line(out, in_brief, "", "  ", json_string_value(json_array_get(frames, i)) ?: "");
+    }
+}
+
 void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary)
 {
     const json_t *cause = json_object_get(summary, "cause"), *item;
@@ -54,6 +101,7 @@ void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary)
                                hd_json_text(item, "host", "the coordinator"));
         print_field(out, "also:", text);
     }
+    hd_describe_stacks(out, json_object_get(cause, "stacks"), false, true);
     print_field(out, "hint:", hd_json_text(cause, "hint", NULL));
     const char *process = hd_json_text(cause, "process", NULL);
     HD_AUTO(text)

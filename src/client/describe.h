@@ -27,4 +27,7 @@ hd_short_text hd_show_time(int64_t wall_ms);
 /* A value of a metric or a result, on one line of bounded length. The caller frees. */
 char *hd_show_value(const json_t *value);
 
+/* Groups as in record/stacks.h. In brief, only the first few, and their innermost frames. */
+void hd_describe_stacks(FILE *out, const json_t *groups, bool with_threads, bool in_brief);
+
 #endif

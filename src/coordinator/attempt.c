@@ -1,13 +1,9 @@
-/* What the coordinator itself runs during an attempt: the framework's service, the order of the
- * logs, and the watch for a stall. */
+/* What the coordinator itself runs during an attempt: the framework's service, and the order of the
+ * logs. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "coordinator/state.h"
-
-/* Imports and data loading are silent, so the first sign of life may take this many times longer.
- */
-enum { START_UP_ALLOWANCE = 3 };
 
 static hd_appender *open_log(hd_coordinator *self, hd_appender *log, const char *name)
 {
@@ -31,29 +27,10 @@ void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, b
     hd_appender_add(open_log(self, &self->order, HD_ORDER_FILE), line, strlen(line));
 }
 
-HD_CALLBACK(on_stall)
-{
-    hd_coordinator *self = context;
-    HD_AUTO(text)
-    char *message = hd_format("no task wrote output or a report for %s",
-                              hd_show_duration(self->job->stall_timeout_ms).text);
-    if (hd_gang_phase(self->gang) == HD_RUNNING)
-        hd_coordinator_fault(self, HD_FAULT_STALL, -1, -1, message,
-                             "look for a rank that hangs, or raise --stall-timeout");
-}
-
-static void watch_for_stall(hd_coordinator *self)
-{
-    if (!self->job->stall_timeout_ms)
-        return;
-    self->stall = hd_loop_timer(self->loop, on_stall, self);
-    hd_loop_after(self->stall, self->job->stall_timeout_ms * START_UP_ALLOWANCE);
-}
-
 void hd_attempt_progress(hd_coordinator *self, int slot)
 {
-    if (self->stall && hd_job_role_of(self->job, slot)->kind == HD_KIND_TASK)
-        hd_loop_after(self->stall, self->job->stall_timeout_ms);
+    if (hd_job_role_of(self->job, slot)->kind == HD_KIND_TASK)
+        self->progress_ms = hd_coordinator_now(self);
 }
 
 static void print_for_service(void *context, const char *text)
@@ -63,8 +40,7 @@ static void print_for_service(void *context, const char *text)
     HD_AUTO(text) char *line = hd_format("%s%s", text, hd_ends_with(text, "\n") ? "" : "\n");
     hd_appender_log(open_log(self, &self->service_log, name), line, strlen(line));
     hd_attempt_log_grew(self, name, self->service_log.size, false);
-    if (self->stall) /* it prints on the tasks' behalf */
-        hd_loop_after(self->stall, self->job->stall_timeout_ms);
+    self->progress_ms = hd_coordinator_now(self); /* it prints on the tasks' behalf */
 }
 
 static void fail_for_service(void *context, const char *message, const char *hint)
@@ -116,8 +92,11 @@ static int open_service(hd_coordinator *self, json_t *event, hd_error *err)
 
 bool hd_attempt_start(hd_coordinator *self, json_t *event)
 {
-    watch_for_stall(self);
     hd_error err;
+    if (hd_gpus_share_out(self, event, &err) < 0) {
+        hd_coordinator_fault(self, HD_FAULT_SETUP, -1, -1, err.text, err.hint);
+        return false;
+    }
     if (!self->framework->service || open_service(self, event, &err) == 0)
         return true;
     hd_wrap(&err, "the %s could not start", self->framework->service->name);
@@ -135,7 +114,6 @@ void hd_attempt_resume(hd_coordinator *self)
             self->seats[i].silent_beats = 0;
     if (hd_gang_phase(self->gang) != HD_RUNNING)
         return;
-    watch_for_stall(self);
     /* It is not the job's fault, so like a preemption it uses up no restart. */
     if (self->framework->service)
         hd_coordinator_fault(self, HD_FAULT_PREEMPTED, -1, -1,
@@ -181,6 +159,6 @@ void hd_attempt_end(hd_coordinator *self)
     hd_port_release(&self->service_port);
     hd_appender_close(&self->service_log);
     hd_appender_close(&self->order);
-    hd_loop_drop(&self->stall);
     hd_commons_close(self);
+    hd_appender_close(&self->gpu_log);
 }

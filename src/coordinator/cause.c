@@ -26,6 +26,11 @@ static char *describe_own(const hd_coordinator *self, const hd_fault *fault, con
         *hint = "ask for less, or raise --start-timeout";
         return describe_absent(self);
     }
+    if (fault->kind == HD_FAULT_STALL) {
+        *hint = "look for the rank whose stack differs, or raise --stall-timeout";
+        return hd_format("no task wrote output or a report for %s",
+                         hd_show_duration(self->job->stall_timeout_ms).text);
+    }
     if (fault->kind == HD_FAULT_TIMEOUT) {
         *hint = "raise --timeout";
         return hd_format("the run reached its timeout of %s",
@@ -77,6 +82,8 @@ json_t *hd_coordinator_cause(const hd_coordinator *self)
     for (size_t i = 1; i < verdict.count && i <= MOST_NAMED; i++)
         json_array_append_new(also, describe(self, &verdict.causes[i]));
     json_object_set_new(cause, "also", also);
+    if (hd_json_int(self->stalled, "attempt", -1) == hd_gang_attempt(self->gang))
+        json_object_set(cause, "stacks", json_object_get(self->stalled, "stacks"));
     if (verdict.causes[0].echo)
         json_object_set_new(cause, "echo", json_true());
     return cause;

@@ -59,7 +59,8 @@ HD_CALLBACK(on_tick)
     if (early_ms > 0)
         hd_loop_after(self->tick, early_ms);
     else
-        hd_coordinator_handle(self, hd_message_new("tick"));
+        hd_coordinator_handle(self, json_pack("{ss sI}", "event", "tick", "progress_ms",
+                                              (json_int_t)self->progress_ms));
 }
 
 HD_CALLBACK(on_beat)
@@ -208,7 +209,7 @@ int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
     self.tick = hd_loop_timer(self.loop, on_tick, &self);
     self.save = hd_loop_timer(self.loop, on_save, &self);
     self.journal = hd_journal_new(self.loop, run);
-    self.order.fd = self.service_log.fd = -1;
+    self.order.fd = self.service_log.fd = self.gpu_log.fd = -1;
     self.service_port = HD_NO_PORT;
 
     self.strikes = hd_must(json_object());
@@ -232,6 +233,8 @@ int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
     json_decref(self.pending);
     json_decref(self.notes);
     hd_layout_free(self.layout);
+    json_decref(self.gpus);
+    json_decref(self.stalled);
     hd_summary_free(self.summary);
     hd_gang_free(self.gang);
     hd_drop_lease(&self.lease);

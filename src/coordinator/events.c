@@ -33,6 +33,11 @@ static void write_down(hd_coordinator *self, json_t *event)
     self->latest_ms = HD_MAX(self->latest_ms, hd_json_int(event, "time_ms", 0));
     hd_summary_apply(self->summary, event);
     hd_layout_apply(self->layout, event);
+    hd_gpus_apply(self, event);
+    if (hd_message_is(event, "stalled")) {
+        json_decref(self->stalled);
+        self->stalled = json_incref(event);
+    }
     if (self->engine->cluster)
         hd_cluster_apply(self, event);
     hd_coordinator_changed(self);
@@ -66,7 +71,7 @@ static bool decode(hd_coordinator *self, json_t *event, hd_event *decoded)
         [HD_ON_BEGIN] = "begun",     [HD_ON_TICK] = "tick",       [HD_ON_STOP] = "stop",
         [HD_ON_FAULT] = "fault",     [HD_ON_JOINED] = "joined",   [HD_ON_LOST] = "lost",
         [HD_ON_READY] = "ready",     [HD_ON_CLEARED] = "cleared", [HD_ON_EXITED] = "exited",
-        [HD_ON_DRAINED] = "drained", [HD_ON_SAVED] = "saved",
+        [HD_ON_DRAINED] = "drained", [HD_ON_SAVED] = "saved",     [HD_ON_STALLED] = "stalled",
     };
     const char *name = hd_message_event(event);
     hd_event_type type = 0;
@@ -81,6 +86,7 @@ static bool decode(hd_coordinator *self, json_t *event, hd_event *decoded)
         .attempt = (int)hd_json_int(event, "attempt", -1),
         .force = hd_json_flag(event, "force"),
         .clean = hd_json_flag(event, "clean"),
+        .progress_ms = hd_json_int(event, "progress_ms", 0),
     };
     if (type == HD_ON_FAULT || type == HD_ON_LOST || type == HD_ON_STOP)
         decoded->fault = decode_fault(self, event, decoded);
@@ -129,6 +135,8 @@ static void perform(hd_coordinator *self, const hd_action *action, bool *may_sta
     } else if (action->verb == HD_DO_ORDER) {
         if (*may_start)
             hd_peers_order(self, slot);
+    } else if (action->verb == HD_DO_TAKE_STACKS) {
+        hd_stacks_gather(self, true, true);
     } else if (action->verb == HD_DO_END_LINGER) {
         hd_coordinator_notice(self, "stopping the %s %s, %s after the tasks ended (--linger)",
                               hd_role_kind_names[hd_job_role_of(self->job, slot)->kind],

@@ -12,7 +12,7 @@ struct hd_peer {
     hd_link *link;
     int slot; /* -1 unless it is an agent */
     int idle_beats;
-    bool is_reader;
+    bool is_reader, wants_stacks;
     LIST_ENTRY(hd_peer) others;
 };
 
@@ -131,6 +131,10 @@ static void on_agent_message(hd_coordinator *self, int slot, json_t *message)
         hd_commons_serve(self, slot, message);
     else if (hd_equal(name, "status") && current)
         on_status(self, slot, message);
+    else if (hd_equal(name, "gpu_use") && current)
+        hd_gpus_record_use(self, slot, message);
+    else if (hd_equal(name, "stacks"))
+        hd_stacks_hear(self, slot, message);
     else if (hd_equal(name, "exited") && current && proc >= 0)
         hd_attempt_check_exit(self, slot, proc, message);
     else if (hd_equal(name, "fault") && current && proc >= 0)
@@ -174,6 +178,9 @@ static void on_message(void *context, hd_link *link, json_t *message)
     } else if (hd_message_is(message, "read")) {
         peer->idle_beats = HD_MIN(peer->idle_beats, 0);
         hd_relay_read(self, link, message);
+    } else if (hd_message_is(message, "stacks")) {
+        peer->wants_stacks = true;
+        hd_stacks_gather(self, hd_json_flag(message, "threads"), false);
     } else if (hd_message_is(message, "detach")) {
         drop(peer);
     }
@@ -234,6 +241,7 @@ void hd_peers_close(hd_coordinator *self)
         next = LIST_NEXT(peer, others);
         drop(peer);
     }
+    hd_stacks_abandon(self);
     hd_loop_drop(&self->accepting);
     hd_channel_close(&self->listener);
     json_decref(self->shared);
@@ -254,8 +262,11 @@ void hd_peers_order(hd_coordinator *self, int slot)
     json_t *message = hd_message_new("order");
     hd_json_set_text(message, "order", hd_order_names[order]);
     hd_json_set_int(message, "attempt", hd_gang_attempt(self->gang));
-    if (order == HD_ORDER_START)
+    if (order == HD_ORDER_START) {
         hd_layout_describe(self->layout, slot, message);
+        if (hd_job_role_of(self->job, slot)->gpus > 0)
+            json_object_set(message, "gpus", hd_gpus_of(self, slot));
+    }
     send_to(self->seats[slot].agent, message);
 }
 
@@ -298,5 +309,15 @@ void hd_peers_tell_readers(hd_coordinator *self, json_t *message)
     for (hd_peer *peer = LIST_FIRST(&self->peers); peer; peer = LIST_NEXT(peer, others))
         if (peer->is_reader)
             send_to(peer, json_incref(message));
+    json_decref(message);
+}
+
+void hd_peers_tell_stacks(hd_coordinator *self, json_t *message)
+{
+    for (hd_peer *peer = LIST_FIRST(&self->peers); peer; peer = LIST_NEXT(peer, others)) {
+        if (peer->wants_stacks)
+            send_to(peer, json_incref(message));
+        peer->wants_stacks = false;
+    }
     json_decref(message);
 }

@@ -61,8 +61,14 @@ typedef struct {
     void *service; /* the framework's, during an attempt */
     hd_port service_port;
     hd_appender service_log;
-    struct event *stall;
     struct hd_commons *commons; /* NULL until the attempt needs it */
+    int64_t progress_ms;        /* when a task last wrote or reported */
+
+    json_t *gpus; /* `offers` and `shares`; NULL unless some were asked for */
+    hd_appender gpu_log;
+    struct hd_gathering *gathering; /* of stacks */
+    int stack_queries;
+    json_t *stalled; /* the last such event */
 } hd_coordinator;
 
 /* events.c */
@@ -99,6 +105,8 @@ void hd_peers_tell_client(hd_coordinator *self, json_t *message);
 
 /* A reader is a client that follows a run on a cluster. Takes the message over. */
 void hd_peers_tell_readers(hd_coordinator *self, json_t *message);
+/* To the clients that have asked for them. Takes the message over. */
+void hd_peers_tell_stacks(hd_coordinator *self, json_t *message);
 void hd_peers_share(void *self, const char *name, const void *bytes, size_t len);
 
 /* cluster.c: where the slots of a cluster are, and which hosts to avoid. */
@@ -135,6 +143,21 @@ void hd_commons_serve(hd_coordinator *self, int slot, json_t *request);
 /* It has finished, so no barrier can be passed any more. */
 void hd_commons_rank_left(hd_coordinator *self, int slot, int proc);
 void hd_commons_close(hd_coordinator *self);
+
+/* gpus.c */
+/* Sees every event that is written down. */
+void hd_gpus_apply(hd_coordinator *self, json_t *event);
+/* Adds each slot's devices to the `attempt_started` event. Fails if there are too few. */
+int hd_gpus_share_out(hd_coordinator *self, json_t *started, hd_error *err);
+/* The slot's devices, borrowed; may be NULL. */
+json_t *hd_gpus_of(const hd_coordinator *self, int slot);
+void hd_gpus_record_use(hd_coordinator *self, int slot, json_t *message);
+
+/* stacks.c */
+/* Ends in hd_peers_tell_stacks and, for a stall, in a `stalled` event. */
+void hd_stacks_gather(hd_coordinator *self, bool with_threads, bool for_stall);
+void hd_stacks_hear(hd_coordinator *self, int slot, const json_t *answer);
+void hd_stacks_abandon(hd_coordinator *self);
 
 /* journal.c: events.jsonl. */
 struct hd_journal *hd_journal_new(struct event_base *loop, const hd_run *run);

@@ -1,6 +1,7 @@
 #include "coordinator/summary.h"
 
 #include "channel/link.h"
+#include "gpu/meter.h"
 
 typedef struct {
     int pid;
@@ -11,6 +12,7 @@ typedef struct {
 
 typedef struct {
     json_t *host, *place, *metrics;
+    json_t *gpus; /* by id, with their use in this attempt */
     bool lost;
     int64_t earlier_peak_bytes, earlier_cpu_ms; /* in attempts before this one */
 } task_facts;
@@ -47,6 +49,7 @@ void hd_summary_free(hd_summary *summary)
         json_decref(summary->tasks[i].host);
         json_decref(summary->tasks[i].place);
         json_decref(summary->tasks[i].metrics);
+        json_decref(summary->tasks[i].gpus);
     }
     json_decref(summary->top);
     json_decref(summary->metrics);
@@ -155,6 +158,45 @@ static void apply_to_process(hd_summary *summary, int slot, int proc, json_t *ev
     add_reports(summary, slot, proc, event);
 }
 
+/* Borrowed. */
+static json_t *note_gpu(task_facts *task, json_t *device)
+{
+    task->gpus = task->gpus ?: hd_must(json_object());
+    json_t *known = hd_json_child(task->gpus, hd_json_text(device, "id", ""));
+    json_object_update(known, device);
+    json_object_del(known, "by_bus");
+    return known;
+}
+
+static void note_shares(hd_summary *summary, const json_t *shares)
+{
+    for (int slot = 0; slot < summary->job->slot_count; slot++) {
+        json_decref(HD_TAKE(summary->tasks[slot].gpus));
+        json_t *device;
+        size_t index;
+        json_array_foreach (json_array_get(shares, slot), index, device)
+            note_gpu(&summary->tasks[slot], device);
+    }
+}
+
+static void note_gpu_use(task_facts *task, const json_t *event)
+{
+    const json_t *one;
+    size_t index;
+    json_array_foreach (json_object_get(event, "used"), index, one)
+        hd_gpu_reading_add(note_gpu(task, json_object_get(one, "device")),
+                           json_object_get(one, "reading"));
+}
+
+/* NULL if it has none. */
+static json_t *list_gpus(const task_facts *task)
+{
+    json_t *list = task->gpus ? hd_must(json_array()) : NULL;
+    for (void *at = json_object_iter(task->gpus); at; at = json_object_iter_next(task->gpus, at))
+        json_array_append(list, json_object_iter_value(at));
+    return list;
+}
+
 static void apply_to_task(hd_summary *summary, int slot, json_t *event)
 {
     task_facts *task = &summary->tasks[slot];
@@ -168,6 +210,8 @@ static void apply_to_task(hd_summary *summary, int slot, json_t *event)
         task->lost = true;
     } else if (hd_json_int(event, "attempt", -1) != summary->attempt) {
         return;
+    } else if (hd_message_is(event, "gpu_use")) {
+        note_gpu_use(task, event);
     } else if (proc >= 0) {
         apply_to_process(summary, slot, proc, event);
     }
@@ -186,6 +230,8 @@ void hd_summary_apply(hd_summary *summary, json_t *event)
 {
     json_t *top = summary->top;
     int64_t slot = hd_json_int(event, "slot", -1);
+    if (hd_message_is(event, "attempt_started"))
+        note_shares(summary, json_object_get(event, "gpus"));
     if (slot >= 0) {
         apply_to_task(summary, (int)slot, event);
     } else if (hd_message_is(event, "begun")) {
@@ -236,13 +282,14 @@ static json_t *describe_task(const hd_summary *summary, int slot)
         if (process_at(summary, slot, proc)->pid)
             json_array_append_new(pids, json_integer(process_at(summary, slot, proc)->pid));
     return hd_must(json_pack(
-        "{ss ss si ss sO? sO* so ss so sI sI so}", "name",
+        "{ss ss si ss sO? sO* so ss so sI sI so so*}", "name",
         hd_job_task_name(summary->job, slot).text, "role", role->name, "index",
         slot - role->first_slot, "kind", hd_role_kind_names[role->kind], "host", task->host,
         "place", task->place, "pids", pids, "status", status_of(summary, task, sum), "exit_status",
         sum.status < 0 ? json_null() : json_integer(sum.status), "peak_memory_bytes",
         (json_int_t)HD_MAX(sum.peak_bytes, task->earlier_peak_bytes), "cpu_ms",
-        (json_int_t)sum.cpu_ms + task->earlier_cpu_ms, "metrics", last_values(task->metrics)));
+        (json_int_t)sum.cpu_ms + task->earlier_cpu_ms, "metrics", last_values(task->metrics),
+        "gpus", list_gpus(task)));
 }
 
 json_t *hd_summary_json(hd_summary *summary)

@@ -10,7 +10,7 @@
 
 typedef struct {
     int slot, grant;
-    char *devices; /* the GPUs granted, as CUDA_VISIBLE_DEVICES; NULL to leave that alone */
+    char *devices; /* the GPUs granted, as CUDA_VISIBLE_DEVICES; NULL for any that it can see */
 } hd_grant;
 
 /* A slot on a cluster's node. */

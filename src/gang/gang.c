@@ -3,6 +3,10 @@
 
 #define NEVER INT64_MAX
 
+/* Imports, compiling and loading data are silent, so by default start-up gets this many timeouts.
+ */
+enum { STARTUP_TIMEOUTS = 3 };
+
 const char *const hd_order_names[HD_ORDERS] = {"wait", "prepare", "start", "stop", "kill", "save"};
 
 typedef struct {
@@ -180,9 +184,17 @@ static void open_attempt(hd_gang *gang)
     }
 }
 
+static int64_t startup_ms(const hd_job *job)
+{
+    if (!job->stall_timeout_ms)
+        return NEVER;
+    return job->stall_startup_ms == HD_UNSET ? STARTUP_TIMEOUTS * job->stall_timeout_ms
+                                             : HD_MAX(job->stall_startup_ms, job->stall_timeout_ms);
+}
+
 static void start_attempt(hd_gang *gang)
 {
-    enter(gang, HD_RUNNING, NEVER);
+    enter(gang, HD_RUNNING, startup_ms(gang->job));
     gang->started_ms = gang->now_ms;
     if (gang->job->timeout_ms && gang->run_deadline_ms == NEVER)
         set_deadline(gang, &gang->run_deadline_ms, gang->job->timeout_ms);
@@ -456,10 +468,24 @@ static void on_start_timeout(hd_gang *gang)
     start_attempt(gang);
 }
 
-static void on_phase_deadline(hd_gang *gang)
+static void look_for_stall(hd_gang *gang, int64_t progress_ms)
+{
+    int64_t left_ms = progress_ms + gang->job->stall_timeout_ms - gang->now_ms;
+    if (left_ms > 0) {
+        enter(gang, HD_RUNNING, left_ms);
+        return;
+    }
+    keep_fault(gang, own_fault(gang, HD_FAULT_STALL));
+    enter(gang, HD_SETTLING, HD_STACKS_MS);
+    emit(gang, HD_DO_TAKE_STACKS, NULL);
+}
+
+static void on_phase_deadline(hd_gang *gang, int64_t progress_ms)
 {
     if (gang->phase == HD_GATHERING)
         on_start_timeout(gang);
+    else if (gang->phase == HD_RUNNING)
+        look_for_stall(gang, progress_ms);
     else if (gang->phase == HD_SETTLING)
         drain(gang, BY_FAULT);
     else if (gang->phase == HD_BACKING_OFF)
@@ -478,12 +504,12 @@ static void on_slot_deadline(hd_gang *gang, slot_state *slot)
         stop_slot(gang, slot, slot->order == HD_ORDER_STOP);
 }
 
-static void on_tick(hd_gang *gang)
+static void on_tick(hd_gang *gang, int64_t progress_ms)
 {
     if (!gang->halted && gang->run_deadline_ms <= gang->now_ms)
         halt(gang, own_fault(gang, HD_FAULT_TIMEOUT), false);
     if (gang->phase_deadline_ms <= gang->now_ms)
-        on_phase_deadline(gang);
+        on_phase_deadline(gang, progress_ms);
     if (gang->phase == HD_DONE)
         return;
     gang->wake_ms = HD_MIN(gang->phase_deadline_ms, gang->halted ? NEVER : gang->run_deadline_ms);
@@ -505,6 +531,10 @@ static void on_begin(hd_gang *gang)
     if (gang->phase == HD_NEW) {
         open_attempt(gang);
     } else if (gang->engine.outlives_coordinator) {
+        /* What progress its predecessor saw went with it. */
+        if (gang->phase == HD_RUNNING && gang->job->stall_timeout_ms)
+            gang->phase_deadline_ms =
+                HD_MAX(gang->phase_deadline_ms, gang->now_ms + gang->job->stall_timeout_ms);
         if (gang->phase != HD_BACKING_OFF)
             postpone(gang, &gang->phase_deadline_ms);
         EACH_SLOT (slot) {
@@ -563,7 +593,10 @@ hd_actions hd_gang_step(hd_gang *gang, const hd_event *event)
     if (event->type == HD_ON_BEGIN) {
         on_begin(gang);
     } else if (event->type == HD_ON_TICK) {
-        on_tick(gang);
+        on_tick(gang, event->progress_ms);
+    } else if (event->type == HD_ON_STALLED) {
+        if (gang->phase == HD_SETTLING && event->attempt == gang->attempt)
+            drain(gang, BY_FAULT);
     } else if (event->type == HD_ON_STOP) {
         hd_fault stop = own_fault(gang, HD_FAULT_STOPPED);
         stop.note = event->fault.note;

@@ -16,7 +16,7 @@ typedef enum {
     HD_NEW,
     HD_GATHERING,   /* until every slot is ready */
     HD_RUNNING,     /* until the tasks finish or something fails */
-    HD_SETTLING,    /* only echoes have failed: the true cause gets time to show itself */
+    HD_SETTLING,    /* the true cause of echoes gets time to show, or a stall's stacks are taken */
     HD_DRAINING,    /* until no process of the attempt is left */
     HD_BACKING_OFF, /* between attempts */
     HD_SAVING,      /* outputs, before the slots are given back */
@@ -38,7 +38,8 @@ extern const char *const hd_order_names[HD_ORDERS];
 
 enum {
     HD_SETTLE_MS = 10000,
-    HD_KILL_MS = 10000, /* from the order to kill until a silent slot is given up */
+    HD_KILL_MS = 10000,   /* from the order to kill until a silent slot is given up */
+    HD_STACKS_MS = 15000, /* from a stall until its processes are stopped, at the latest */
     HD_SAVE_MS = 3600000,
     HD_QUICK_FAILURE_MS = 30000, /* an attempt shorter than this failed "at once" */
     HD_FIRST_BACK_OFF_MS = 500,
@@ -47,7 +48,7 @@ enum {
 
 typedef enum {
     HD_ON_BEGIN,   /* a coordinator took charge: the first, or a successor */
-    HD_ON_TICK,    /* the time of hd_gang_wake_ms has come */
+    HD_ON_TICK,    /* progress_ms: the time of hd_gang_wake_ms has come */
     HD_ON_STOP,    /* force, fault.note */
     HD_ON_FAULT,   /* attempt, fault, whose slot may be -1. A later one for a process revises it */
     HD_ON_JOINED,  /* slot, grant: its agent connected, perhaps not for the first time */
@@ -57,6 +58,7 @@ typedef enum {
     HD_ON_EXITED,  /* slot, attempt, proc, clean. Any fault in it was sent first */
     HD_ON_DRAINED, /* slot, attempt */
     HD_ON_SAVED,   /* slot, attempt */
+    HD_ON_STALLED, /* attempt: its stacks were taken */
 } hd_event_type;
 
 typedef struct {
@@ -68,6 +70,8 @@ typedef struct {
     bool force; /* skip the grace time */
     bool clean; /* status 0, and not because it was told to stop */
     hd_fault fault;
+    /* When a task last wrote or reported. That is too frequent to be an event of its own. */
+    int64_t progress_ms;
 } hd_event;
 
 typedef enum {
@@ -77,6 +81,7 @@ typedef enum {
     HD_DO_OPEN_ATTEMPT,
     HD_DO_START_ATTEMPT, /* all addresses are known; the orders to start follow */
     HD_DO_END_LINGER,    /* slot: this sidecar's time is up */
+    HD_DO_TAKE_STACKS,   /* the attempt has stalled; answered by STALLED */
     HD_DO_CLOSE_ATTEMPT, /* see hd_gang_verdict */
     HD_DO_FINISH,        /* likewise */
 } hd_verb;

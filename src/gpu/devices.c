@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/units.h"
 #include "gpu/nvml.h"
 
 /* Waking eight idle GPUs can take half of this. An agent must speak again within a minute. */
@@ -158,5 +159,30 @@ json_t *hd_gpu_visible(const json_t *survey, const char *visible, const char *or
 json_t *hd_gpu_visible_to(const json_t *survey, const hd_job *job, const hd_role *role)
 {
     return hd_gpu_visible(survey, hd_job_variable(job, role, HD_VISIBLE_DEVICES),
-                          hd_job_variable(job, role, "CUDA_DEVICE_ORDER"));
+                          hd_job_variable(job, role, HD_DEVICE_ORDER));
+}
+
+/* Empty if it is not known. The caller frees. */
+static char *model_of(const json_t *device)
+{
+    const char *name = hd_json_text(device, "name", NULL);
+    int64_t bytes = hd_json_int(device, "memory_bytes", 0);
+    return !name ? hd_copy("")
+                 : hd_format(" (%s%s%s)", name, bytes ? ", " : "",
+                             bytes ? hd_show_size(bytes).text : "");
+}
+
+char *hd_gpu_describe(const json_t *devices)
+{
+    HD_AUTO(strings) hd_strings parts = {0};
+    const json_t *device;
+    size_t index;
+    json_array_foreach (devices, index, device) {
+        HD_AUTO(text)
+        char *model = model_of(device), *next = model_of(json_array_get(devices, index + 1));
+        hd_strings_take(&parts, hd_format("%s%s", hd_json_text(device, "id", "?"),
+                                          hd_equal(model, next) ? "" : model));
+    }
+    HD_AUTO(text) char *list = hd_strings_join(&parts, ", ");
+    return hd_format("GPU%s %s", parts.count == 1 ? "" : "s", list);
 }

@@ -7,6 +7,10 @@
  * `name` and `memory_bytes` where they can be told. */
 
 #define HD_VISIBLE_DEVICES "CUDA_VISIBLE_DEVICES"
+#define HD_DEVICE_ORDER "CUDA_DEVICE_ORDER"
+
+/* How many tasks have their devices shown at the start. */
+enum { HD_GPU_MOST_SHOWN = 16 };
 
 /* hd_nvml_survey in a child process, which it waits for, with a deadline. */
 json_t *hd_gpu_survey(const hd_job *job, hd_error *err);
@@ -17,5 +21,8 @@ json_t *hd_gpu_visible(const json_t *survey, const char *visible, const char *or
 
 /* The same with the role's variables. */
 json_t *hd_gpu_visible_to(const json_t *survey, const hd_job *job, const hd_role *role);
+
+/* "GPUs 0, 1 (NAME, 80.0 GiB)". The caller frees. */
+char *hd_gpu_describe(const json_t *devices);
 
 #endif

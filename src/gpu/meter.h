@@ -11,8 +11,8 @@ void hd_gpu_meter_start(const hd_job *job);
 /* As hd_nvml_survey, but borrowed. NULL until it is known. */
 const json_t *hd_gpu_meter_survey(void);
 
-/* What was seen since the last call, by UUID: {samples, utilization, memory_bytes}, the last two
- * being the mean and the peak. NULL if nothing was. */
+/* What was seen since the last call, by UUID: {samples, utilization, peak_memory_bytes}, the
+ * second being a mean. NULL if nothing was. */
 json_t *hd_gpu_meter_take(void);
 
 /* Folds one such reading into another, which may be empty. */

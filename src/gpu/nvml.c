@@ -141,7 +141,7 @@ json_t *hd_nvml_sample(void)
         json_t *sample = hd_json_child(samples, device->uuid);
         nvmlMemory_t memory;
         if (nvml.nvmlDeviceGetMemoryInfo(device->handle, &memory) == NVML_SUCCESS)
-            hd_json_set_int(sample, "memory_bytes", (int64_t)memory.used);
+            hd_json_set_int(sample, "peak_memory_bytes", (int64_t)memory.used);
         nvmlUtilization_t rates; /* there are none under MIG */
         if (nvml.nvmlDeviceGetUtilizationRates(device->handle, &rates) == NVML_SUCCESS)
             hd_json_set_int(sample, "utilization", rates.gpu);

@@ -12,7 +12,8 @@ int hd_nvml_load(const hd_job *job, hd_error *err);
  * memory_bytes}. One that is split by MIG also has `parts`, a list of the same. Once a process. */
 json_t *hd_nvml_survey(hd_error *err);
 
-/* For each device of the survey, by its UUID: {memory_bytes, utilization}, as far as it has them.
+/* For each device of the survey, by its UUID: {peak_memory_bytes, utilization} now, as far as it
+ * has them.
  */
 json_t *hd_nvml_sample(void);
 

@@ -267,6 +267,11 @@ int hd_job_resolve(hd_job *job, hd_error *err)
     fall_back(&job->timeout_ms, 0);
     fall_back(&job->healthy_ms, INT64_C(12) * 3600000);
     fall_back(&job->stall_timeout_ms, 0);
+    if (job->stall_startup_ms != HD_UNSET && !job->stall_timeout_ms &&
+        !json_object_get(job->origins, "stall-timeout")) {
+        hd_refuse(err, "add --stall-timeout", "nothing watches for a stall");
+        return hd_job_locate(job, NULL, "stall-startup", err);
+    }
     job->engine = job->engine ?: hd_copy("local");
     job->framework = job->framework ?: hd_copy(HD_DEFAULT_FRAMEWORK);
     job->workdir = job->workdir ?: hd_path_absolute(".", NULL);

@@ -56,6 +56,8 @@ typedef struct {
     int64_t restarts, grace_ms, start_timeout_ms;
     int64_t timeout_ms, stall_timeout_ms, healthy_ms; /* 0 for none */
 
+    int64_t stall_startup_ms; /* HD_UNSET for a multiple of the timeout */
+
     hd_role top; /* a role's keys given outside any role, which the roles inherit */
     hd_role *roles;
     int role_count, slot_count, process_count;

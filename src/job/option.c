@@ -63,6 +63,8 @@ const hd_option hd_options[] = {
     {"timeout", 0, "TIME", "for the whole run, from its first start", JOB(DURATION, timeout_ms)},
     {"stall-timeout", 0, "TIME", "fail an attempt whose tasks are silent this long",
      JOB(DURATION, stall_timeout_ms)},
+    {"stall-startup", 0, "TIME", "but not this soon after its start (default: 3 times that)",
+     JOB(DURATION, stall_startup_ms)},
     {"interface", 0, "NAME", "network interface for the gang (default: found out)",
      JOB(TEXT, interface)},
     {"port-range", 0, "FIRST-LAST", "ports for the tasks and trackers", JOB(PORTS, ports)},

@@ -5,7 +5,7 @@
 typedef struct {
     hd_job *job;
     hd_gang *gang;
-    int64_t now_ms;
+    int64_t now_ms, progress_ms;
     int done[HD_DO_FINISH + 1]; /* how often each action was asked for */
 } rig;
 
@@ -31,7 +31,7 @@ static void pass(rig *r, int64_t ms)
     int64_t until_ms = r->now_ms + ms;
     while (hd_gang_wake_ms(r->gang) <= until_ms) {
         r->now_ms = hd_gang_wake_ms(r->gang);
-        feed(r, (hd_event){HD_ON_TICK, .slot = -1});
+        feed(r, (hd_event){HD_ON_TICK, .slot = -1, .progress_ms = r->progress_ms});
     }
     r->now_ms = until_ms;
 }
@@ -255,6 +255,63 @@ TEST(slots_are_kept_until_outputs_are_saved)
     assert_int_equal(r.done[HD_DO_RELEASE], 1);
 }
 
+static void assert_stalls_after(rig *r, int64_t ms)
+{
+    int before = r->done[HD_DO_TAKE_STACKS];
+    pass(r, ms - 1);
+    assert_int_equal(hd_gang_phase(r->gang), HD_RUNNING);
+    pass(r, 1);
+    assert_int_equal(r->done[HD_DO_TAKE_STACKS], before + 1);
+}
+
+TEST(early_output_does_not_use_up_the_allowance_for_start_up)
+{
+    HD_AUTO(rig) rig usual = running("{command: x, stall-timeout: 60}");
+    pass(&usual, 1000);
+    usual.progress_ms = usual.now_ms;
+    assert_stalls_after(&usual, 179000);
+    HD_AUTO(rig) rig slow = running("{command: x, stall-timeout: 60, stall-startup: 1h}");
+    assert_stalls_after(&slow, 3600000);
+    HD_AUTO(rig) rig unwatched = running("{command: x}");
+    pass(&unwatched, INT32_MAX);
+    assert_int_equal(hd_gang_phase(unwatched.gang), HD_RUNNING);
+}
+
+TEST(progress_puts_a_stall_off_and_each_attempt_starts_up_anew)
+{
+    HD_AUTO(rig) rig r = running("{command: x, stall-timeout: 60, restarts: 1}");
+    for (int i = 0; i < 100; i++) {
+        pass(&r, 59999);
+        r.progress_ms = r.now_ms;
+    }
+    assert_stalls_after(&r, 60000);
+    feed(&r, (hd_event){HD_ON_STALLED, .slot = -1});
+    assert_int_equal(cause(&r).kind, HD_FAULT_STALL);
+    pass(&r, 0);
+    gather(&r);
+    assert_stalls_after(&r, 180000);
+}
+
+TEST(a_stall_waits_for_its_stacks_but_not_for_ever)
+{
+    HD_AUTO(rig) rig r = running("{command: x, stall-timeout: 1}");
+    assert_stalls_after(&r, 3000);
+    feed(&r, (hd_event){HD_ON_STALLED, .slot = -1, .attempt = -1});
+    pass(&r, HD_STACKS_MS - 1);
+    assert_int_equal(hd_gang_order(r.gang, 0), HD_ORDER_START);
+    pass(&r, 1);
+    assert_int_equal(hd_gang_order(r.gang, 0), HD_ORDER_STOP);
+    assert_int_equal(cause(&r).kind, HD_FAULT_STALL);
+}
+
+TEST(a_successor_gives_the_tasks_a_whole_timeout)
+{
+    HD_AUTO(rig) rig r = running("{command: x, stall-timeout: 60}");
+    r.now_ms += 500000;
+    feed(&r, (hd_event){HD_ON_BEGIN, .slot = -1});
+    assert_stalls_after(&r, 60000);
+}
+
 TEST(the_largest_gang_takes_a_fixed_number_of_actions_for_each_task)
 {
     HD_AUTO(rig) rig r = running("{command: x, instances: 20000}");
@@ -280,6 +337,10 @@ int main(void)
         cmocka_unit_test(a_lost_slot_is_replaced_alone_where_the_engine_can),
         cmocka_unit_test(an_engines_own_retry_counts_as_an_attempt),
         cmocka_unit_test(slots_are_kept_until_outputs_are_saved),
+        cmocka_unit_test(early_output_does_not_use_up_the_allowance_for_start_up),
+        cmocka_unit_test(progress_puts_a_stall_off_and_each_attempt_starts_up_anew),
+        cmocka_unit_test(a_stall_waits_for_its_stacks_but_not_for_ever),
+        cmocka_unit_test(a_successor_gives_the_tasks_a_whole_timeout),
         cmocka_unit_test(the_largest_gang_takes_a_fixed_number_of_actions_for_each_task),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,47 +1,42 @@
 /* What can be known about a local job before it starts. */
-#include <glob.h>
 #include <inttypes.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "engine/local/local.h"
+#include "gpu/devices.h"
+#include "gpu/share.h"
 
 /* With more, HOWDAH_CLUSTER could pass the 128 KiB that Linux allows a variable. */
 enum { MOST_SLOTS = 2500 };
-
-void hd_local_devices(const hd_job *job, hd_strings *devices)
-{
-    const char *name = "CUDA_VISIBLE_DEVICES";
-    HD_AUTO(text) char *visible = hd_copy(hd_json_text(job->env, name, getenv(name)));
-    if (visible) {
-        char *rest = NULL;
-        /* CUDA stops at the first entry that is no device, and -1 is the usual one. */
-        for (char *id = strtok_r(visible, ", ", &rest); id && *id != '-';
-             id = strtok_r(NULL, ", ", &rest))
-            if (!hd_strings_has(devices, id))
-                hd_strings_add(devices, id);
-        return;
-    }
-    glob_t nodes = {0};
-    glob("/dev/nvidia[0-9]*", 0, NULL, &nodes);
-    for (size_t i = 0; i < nodes.gl_pathc; i++)
-        hd_strings_take(devices, hd_format("%zu", i));
-    globfree(&nodes);
-}
 
 static int check_devices(const hd_job *job, hd_error *err)
 {
     int64_t wanted = 0;
     for (int i = 0; i < job->role_count; i++)
         wanted += HD_MAX(job->roles[i].gpus, 0) * job->roles[i].instances;
-    HD_AUTO(strings) hd_strings devices = {0};
-    if (wanted)
-        hd_local_devices(job, &devices);
-    if (wanted <= (int64_t)devices.count)
+    if (!wanted)
         return 0;
-    return hd_refuse(err, "ask for fewer with --gpus or -n, or check CUDA_VISIBLE_DEVICES",
-                     "the job needs %" PRId64 " GPUs in all, and this machine shows %zu", wanted,
-                     devices.count);
+    hd_error problem;
+    HD_AUTO(json) json_t *survey = hd_gpu_survey(job, &problem), *seen = hd_must(json_array());
+    HD_AUTO(memory) hd_gpu_claim *claims = hd_alloc(job->slot_count, sizeof(hd_gpu_claim));
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        json_t *visible = hd_gpu_visible_to(survey, job, role);
+        json_array_append_new(seen, visible);
+        for (int i = 0; i < role->instances; i++)
+            claims[role->first_slot + i] = (hd_gpu_claim){"", (int)HD_MAX(role->gpus, 0), visible};
+    }
+    int unmet;
+    HD_AUTO(json) json_t *shares = hd_gpu_share(claims, job->slot_count, &unmet);
+    if (shares)
+        return 0;
+    size_t shown = json_array_size(claims[unmet].visible);
+    bool blind = !survey && !shown;
+    return hd_refuse(
+        err,
+        blind ? problem.hint : "ask for fewer with --gpus or -n, or check CUDA_VISIBLE_DEVICES",
+        "the job needs %" PRId64 " GPU%s in all, and this machine shows %zu to its role %s%s%s",
+        wanted, wanted == 1 ? "" : "s", shown, hd_job_role_of(job, unmet)->name, blind ? ": " : "",
+        blind ? problem.text : "");
 }
 
 static int check_file_limit(const hd_job *job, hd_error *err)

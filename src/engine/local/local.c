@@ -89,20 +89,6 @@ static void retire_idle_processes(local *self)
     }
 }
 
-/* Slots take the devices in turn, so a replacement gets those of the slot that it replaces. */
-static char *devices_of(const hd_job *job, const hd_strings *all, int slot)
-{
-    const hd_role *role = hd_job_role_of(job, slot);
-    if (role->gpus == HD_UNSET)
-        return NULL;
-    size_t first = (slot - role->first_slot) * role->gpus;
-    for (const hd_role *earlier = job->roles; earlier < role; earlier++)
-        first += HD_MAX(earlier->gpus, 0) * earlier->instances;
-    bool granted = role->gpus && first + role->gpus <= all->count;
-    return granted ? hd_strings_join(&(hd_strings){all->items + first, role->gpus}, ",")
-                   : hd_copy("");
-}
-
 static int cores_for_each(const hd_job *job)
 {
     int64_t cores = hd_process_cores(), sharing = 0;
@@ -118,21 +104,13 @@ static int cores_for_each(const hd_job *job)
 static int run_agents(const local *self)
 {
     const hd_job *job = self->host.job;
-    HD_AUTO(strings) hd_strings devices = {0};
-    for (int i = 0; i < job->role_count && !devices.count; i++)
-        if (job->roles[i].gpus > 0)
-            hd_local_devices(job, &devices);
     HD_AUTO(memory) hd_grant *grants = hd_alloc(job->slot_count, sizeof(hd_grant));
     hd_agent_setup setup = {job, self->host.run, self->host.address, grants,
                             .cores = cores_for_each(job)};
     for (int i = 0; i < job->slot_count; i++)
         if (self->slots[i].grant && !self->slots[i].pid)
-            grants[setup.grant_count++] =
-                (hd_grant){i, self->slots[i].grant, devices_of(job, &devices, i)};
-    int status = self->host.run_agents(&setup);
-    for (size_t i = 0; i < setup.grant_count; i++)
-        free(grants[i].devices);
-    return status;
+            grants[setup.grant_count++] = (hd_grant){i, self->slots[i].grant};
+    return self->host.run_agents(&setup);
 }
 
 HD_CALLBACK(on_due)

@@ -6,8 +6,6 @@
 
 /* check.c */
 int hd_local_check(hd_job *job, hd_error *err);
-/* Adds the GPUs that the job may use, as CUDA names them. */
-void hd_local_devices(const hd_job *job, hd_strings *devices);
 
 /* handle.c: this process, as a reader can find it again. */
 json_t *hd_local_handle(const char *cgroup);

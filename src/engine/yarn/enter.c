@@ -95,7 +95,7 @@ static int keep_slot(const hd_roles *roles, const hd_job *job, const hd_run *run
     HD_AUTO(text) char *log_dir = hd_copy_part(log_dirs, strcspn(log_dirs, ","));
     hd_remote remote = {hd_getenv("NM_HOST") ?: "", own->id, own->scratch, log_dir, warning};
     /* YARN itself hides the devices that a container was not granted. */
-    hd_grant grant = {slot, (int)hd_json_int(own->cargo, "grant", 0), role->gpus == 0 ? "" : NULL};
+    hd_grant grant = {slot, (int)hd_json_int(own->cargo, "grant", 0)};
     return roles->keep_slot(&(hd_agent_setup){job, run, hd_json_text(own->cargo, "address", ""),
                                               &grant, 1, 1, PATIENCE_MS, &remote});
 }

@@ -153,20 +153,6 @@ def test_the_interface_reaches_the_frameworks(howdah):
     assert env["MASTER_ADDR"] == "127.0.0.1"
 
 
-def test_instances_get_gpus_of_their_own(howdah):
-    visible = {"CUDA_VISIBLE_DEVICES": "3,GPU-ab12,0,5"}
-
-    def devices(*flags):
-        seen = variables(howdah, "-n", 2, *flags, env=visible)
-        return [seen[f"worker-{i}"]["CUDA_VISIBLE_DEVICES"] for i in range(2)]
-
-    assert devices("--gpus", 2) == ["3,GPU-ab12", "0,5"]
-    assert devices("--gpus", 0) == ["", ""]
-    assert devices() == [visible["CUDA_VISIBLE_DEVICES"]] * 2
-    refused = howdah("run", "-n", 5, "--gpus", 1, "true", env=visible, status=2)
-    assert "needs 5 GPUs in all, and this machine shows 4" in refused.stderr
-
-
 def test_a_process_starts_clean_whatever_the_caller_left(howdah):
     def leave_a_mess():
         resource.setrlimit(

@@ -42,21 +42,26 @@ def test_yarn_gets_what_each_role_asks_for_and_hears_the_truth(howdah, yarn, tmp
     gate = tmp_path / "gate"
     howdah.write(
         "job.yaml",
-        f"""
+        """
         on: yarn
         name: two roles; $(true) <LOG_DIR>
         queue: default
         tag: [nightly]
         framework: none
         pyenv: none
-        env: {{API_TOKEN: hunter2-hunter2}}
+        env: {API_TOKEN: hunter2-hunter2}
         roles:
           worker:
             instances: 2
             memory: 384m
             cores: 2
             command: [sh, work.sh]
-          ps: {{memory: 256m, gpus: 1, label: fast, command: sleep 600}}
+          ps:
+            memory: 256m
+            gpus: 1
+            env: [CUDA_VISIBLE_DEVICES=0]  # the cluster only counts them
+            label: fast
+            command: sleep 600
         """,
     )
     howdah.write(

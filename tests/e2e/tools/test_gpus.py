@@ -1,0 +1,219 @@
+"""GPUs, against a stand-in for NVIDIA's library. Nothing here has run on a real one."""
+
+import json
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import ROOT, tools, wait_for
+
+# NVML's order is not that of the bus.
+FOUR = """
+GPU-bbbb H100 2 whole 20 50
+GPU-aaaa H100 1 whole 10 25
+GPU-xxxx H100 3 denied 0 0
+GPU-cccc H100 4 whole 30 75
+GPU-ccdd H100 5 whole 40 100
+"""
+SPLIT = """
+GPU-aaaa A100 1 split 9 0
+MIG-1111 A100-1g 0 part 1 0
+MIG-2222 A100-1g 0 part 2 0
+GPU-bbbb A100 2 whole 3 30
+"""
+SHOW = ["sh", "-c", 'echo "${CUDA_VISIBLE_DEVICES-unset}"']
+
+
+def compile_stand_in(path, *flags):
+    source = Path(__file__).with_name("nvml_stand_in.c")
+    options = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-Werror", f"-I{ROOT / 'src'}", *flags]
+    subprocess.run(["gcc", *options, source, "-o", path], check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def stand_in(tmp_path_factory):
+    return compile_stand_in(tmp_path_factory.mktemp("nvml") / "built.so")
+
+
+@pytest.fixture
+def machine(howdah, stand_in, tmp_path):
+    """Gives the machine these devices, or with None a library without a driver."""
+
+    def equip(devices, library=stand_in):
+        path = tmp_path / "libnvidia-ml.so.1"
+        shutil.copy(library, path)
+        if devices is not None:
+            Path(f"{path}.txt").write_text(devices)
+        howdah.env |= {"LD_LIBRARY_PATH": str(tmp_path)}
+        howdah.env |= dict.fromkeys(["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HOWDAH_NVML"])
+        return path
+
+    return equip
+
+
+def by_task(output):
+    return [line.split("] ")[1] for line in sorted(output.splitlines())]
+
+
+def given(howdah, *flags, visible=None, **variables):
+    env = {"CUDA_VISIBLE_DEVICES": visible, **variables}
+    return by_task(howdah("run", *flags, *SHOW, env=env).stdout)
+
+
+def uuids(howdah):
+    return [[gpu.get("uuid") for gpu in task.get("gpus", [])] for task in howdah.show()["tasks"]]
+
+
+def test_instances_get_devices_of_their_own_in_the_order_of_the_bus(howdah, machine):
+    machine(FOUR)
+    script = ["sh", "-c", "echo $CUDA_VISIBLE_DEVICES $CUDA_DEVICE_ORDER"]
+    done = howdah("run", "-n", 2, "--gpus", 2, *script)
+    assert by_task(done.stdout) == ["0,1 PCI_BUS_ID", "2,3 PCI_BUS_ID"]
+    assert re.search(r"worker-1 on \S+ has GPUs 2, 3 \(H100, 80 GiB\)", done.stderr)
+    assert uuids(howdah) == [["GPU-aaaa", "GPU-bbbb"], ["GPU-cccc", "GPU-ccdd"]]
+    assert given(howdah, "--gpus", 1, CUDA_DEVICE_ORDER="FASTEST_FIRST") == ["GPU-aaaa"]
+    assert given(howdah, "--gpus", 0, visible="1") == [""]
+    assert given(howdah) == ["unset"]
+
+
+@pytest.mark.parametrize(
+    ("visible", "ids", "identities"),
+    [
+        ("3, 1", ["3", "1"], ["GPU-ccdd", "GPU-bbbb"]),
+        ("GPU-ccc,GPU-a", ["GPU-ccc", "GPU-a"], ["GPU-cccc", "GPU-aaaa"]),
+        ("0,GPU-aaaa,0,2", ["0", "2"], ["GPU-aaaa", "GPU-cccc"]),
+    ],
+)
+def test_an_existing_list_is_respected(howdah, machine, visible, ids, identities):
+    machine(FOUR)
+    done = howdah("run", "-n", 2, "--gpus", 1, "-e", f"CUDA_VISIBLE_DEVICES={visible}", *SHOW)
+    assert by_task(done.stdout) == ids
+    assert uuids(howdah) == [[one] for one in identities]
+    assert "is not used" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("visible", "count"),
+    [(None, 4), ("", 0), ("-1", 0), ("0,7,1", 1), ("1,GPU-cc,2", 1), ("GPU-xxxx", 0), ("all", 0)],
+)
+def test_too_few_are_refused_before_the_start(howdah, machine, visible, count):
+    machine(FOUR)
+    env = {"CUDA_VISIBLE_DEVICES": visible}
+    refused = howdah("run", "-n", count + 1, "--gpus", 1, "true", env=env, status=2)
+    assert f"this machine shows {count} " in refused.stderr
+    assert not howdah.store.exists()
+
+
+def test_mig_parts_are_devices(howdah, machine):
+    machine(SPLIT)
+    assert given(howdah, "-n", 3, "--gpus", 1) == ["MIG-1111", "MIG-2222", "GPU-bbbb"]
+    old_style = "MIG-GPU-aaaa/1/0"
+    assert given(howdah, "-n", 2, "--gpus", 1, visible=f"MIG-2,{old_style}") == ["MIG-2", old_style]
+    assert uuids(howdah) == [["MIG-2222"], [None]]
+
+
+def test_an_index_among_unlike_models_is_passed_on_but_not_identified(howdah, machine):
+    machine("GPU-aaaa T4 1 whole 0 0\nGPU-bbbb H100 2 whole 0 0")
+    assert given(howdah, "--gpus", 1, visible="0") == ["0"]
+    assert uuids(howdah) == [[None]]
+    given(howdah, "--gpus", 1, visible="0", CUDA_DEVICE_ORDER="PCI_BUS_ID")
+    assert uuids(howdah) == [["GPU-aaaa"]]
+
+
+def test_roles_with_lists_that_overlap_share_nothing(howdah, machine):
+    machine(FOUR)
+    roles = {
+        "a": {"gpus": 1, "env": {"CUDA_VISIBLE_DEVICES": "0,1"}},
+        "b": {"gpus": 1, "env": {"CUDA_VISIBLE_DEVICES": "GPU-aaaa"}},
+        "c": {"gpus": 2},
+    }
+    howdah.write("job.json", json.dumps({"command": SHOW, "roles": roles}))
+    assert by_task(howdah("run", "-f", "job.json").stdout) == ["1", "GPU-aaaa", "2,3"]
+
+
+def test_without_a_driver_a_list_is_taken_at_its_word(howdah, machine):
+    machine(None)
+    assert given(howdah, "-n", 2, "--gpus", 2, visible="3,GPU-ab12,0,5") == ["3,GPU-ab12", "0,5"]
+    assert "Driver Not Loaded" in howdah("run", "--gpus", 1, "true", status=2).stderr
+    missing = howdah("run", "--gpus", 1, "-e", "HOWDAH_NVML=/absent.so", "true", status=2)
+    assert "loading /absent.so" in missing.stderr and "nvidia-smi" in missing.stderr
+
+
+def test_torchrun_counts_the_devices(howdah, machine):
+    machine(FOUR)
+    for word, visible, count in [("gpu", None, 4), ("auto", "0,2,9", 2)]:
+        words = ["torchrun", "--dry-run", f"--nproc-per-node={word}", "--no-python", "true"]
+        assert f"procs: {count}" in howdah(*words, env={"CUDA_VISIBLE_DEVICES": visible}).stdout
+
+
+def sampled(howdah, *flags):
+    """Each task's devices, once a run has sampled all of them and was stopped."""
+    client = howdah.start("run", *flags, "sh", "-c", "echo $CUDA_VISIBLE_DEVICES; exec sleep 600")
+    assert client.stdout.readline(), client.stderr.read()
+
+    def devices():
+        found = [task.get("gpus", []) for task in howdah.show()["tasks"]]
+        return any(found) and all("samples" in gpu for gpus in found for gpu in gpus) and found
+
+    found = wait_for(devices, 120)
+    client.terminate()
+    return found, client.communicate(timeout=120)[1]
+
+
+def use(gpus):
+    return [(gpu["uuid"], gpu.get("utilization"), gpu["peak_memory_bytes"] >> 30) for gpu in gpus]
+
+
+def test_use_is_recorded_and_containers_that_see_the_same_share_nothing(howdah, machine, engine):
+    library = ["-e", f"HOWDAH_NVML={machine(FOUR)}"]
+    (first, second), _ = sampled(howdah, *engine.flags(), *library, "-n", 2, "--gpus", 2)
+    assert use(first) == [("GPU-aaaa", 25, 10), ("GPU-bbbb", 50, 20)]
+    assert use(second) == [("GPU-cccc", 75, 30), ("GPU-ccdd", 100, 40)]
+    assert re.search(r"worker-1 +3 +H100 +100% +40 GiB +80 GiB", howdah("show").stdout)
+    howdah("fs", "get", f"{howdah.show()['dir']}/logs/0/gpus.jsonl", "series")
+    series = howdah.cwd / "series"  # on HDFS, a folder of segments
+    text = "".join(path.read_text() for path in sorted(series.glob("*")) or [series])
+    samples = [json.loads(line) for line in text.splitlines()]
+    assert {(one["task"], one["uuid"], one["utilization"]) for one in samples} >= {
+        ("worker-0", "GPU-aaaa", 25),
+        ("worker-1", "GPU-ccdd", 100),
+    }
+
+
+def test_devices_that_nobody_asked_for_are_shown_and_sampled_once(howdah, machine):
+    machine(SPLIT)
+    (first, second), said = sampled(howdah, "-n", 2)
+    assert use(first) == [("MIG-1111", None, 1), ("MIG-2222", None, 2), ("GPU-bbbb", 30, 3)]
+    assert not second
+    assert said.count("sees GPUs MIG-1111, MIG-2222 (A100-1g, 80 GiB), GPU-bbbb (A100,") == 1
+
+
+@pytest.mark.full
+def test_containers_with_too_few_between_them_never_start(howdah, machine, yarn):
+    flags = ["--on", "yarn", "--memory", "256m", "--pyenv", "none", "-n", 2, "--gpus", 2]
+    flags += ["-e", f"HOWDAH_NVML={machine(SPLIT)}"]
+    done = howdah("run", *flags, "echo", "started", status=125, timeout=280)
+    assert not done.stdout
+    assert re.search(r"worker-1 needs 2 GPUs, and sees 3 on \S+, which other tasks", done.stderr)
+
+
+@pytest.mark.micromamba("NVIDIA's header")
+def test_our_declarations_agree_with_nvidias_header(howdah, machine, tmp_path):
+    (header,) = tools("nvml").glob("targets/*/include/nvml.h")
+    # The compiler compares the prototypes; and this stand-in has NVIDIA's own types and numbers.
+    library = compile_stand_in(tmp_path / "faithful.so", "-include", header)
+    machine(SPLIT.replace("A100 1 split", "A100 9 split") + "GPU-xxxx A100 3 denied 0 0", library)
+    (found,), _ = sampled(howdah, "--gpus", 3)
+    assert use(found) == [("GPU-bbbb", 30, 3), ("MIG-1111", None, 1), ("MIG-2222", None, 2)]
+    assert {(gpu["name"][:4], gpu["memory_bytes"]) for gpu in found} == {("A100", 80 << 30)}
+
+    def sizes(*flags):
+        types = ["nvmlReturn_t", "nvmlPciInfo_t", "nvmlMemory_t", "nvmlUtilization_t"]
+        source = f"#include <gpu/nvml_api.h>\nint sizes[] = {{sizeof({'), sizeof('.join(types)})}};"
+        command = ["gcc", f"-I{ROOT / 'src'}", *flags, "-xc", "-S", "-o-", "-"]
+        return subprocess.check_output(command, input=source, text=True)
+
+    assert sizes() == sizes("-include", header)
