@@ -77,10 +77,10 @@ def yarn_settings(cluster: Cluster) -> dict[str, object]:
         # Not even root can create this.
         "yarn.nodemanager.user-home-dir": "/proc/home",
         "yarn.nodemanager.env-whitelist": ",".join(passed_on.split()),
-        # Named for the container, so that each test finds its own.
+        # Named for the container, so that each test finds its own. The braces leave it to bash.
         "yarn.nodemanager.admin-env": (
-            f"ASAN_OPTIONS=log_path={findings}/$CONTAINER_ID.asan,"
-            f"UBSAN_OPTIONS=log_path={findings}/$CONTAINER_ID.ubsan:print_stacktrace=1"
+            f"ASAN_OPTIONS=log_path={findings}/${{CONTAINER_ID}}.asan,"
+            f"UBSAN_OPTIONS=log_path={findings}/${{CONTAINER_ID}}.ubsan:print_stacktrace=1"
         ),
     }
 
