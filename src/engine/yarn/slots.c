@@ -4,7 +4,7 @@
 /* A container that fails before its agent joins is replaced this often before the slot counts as
  * lost. */
 enum { MOST_FAILURES = 3 };
-enum { FIRST_NEWS_MS = 3000, REPEAT_NEWS_MS = 60000, FORGIVE_MS = 30000 };
+enum { FIRST_NEWS_MS = 3000, CHANGED_NEWS_MS = 10000, REPEAT_NEWS_MS = 60000, FORGIVE_MS = 30000 };
 
 static void ask_again(hd_master *self, int slot)
 {
@@ -200,8 +200,11 @@ static void mind_the_wait(hd_master *self, const Yarn__Resource *headroom)
                                    "no other node has room, so none is avoided any more");
         hd_strings_clear(&self->avoided);
     }
-    if (now_ms < self->news_ms)
-        return;
+    if (waiting != self->told_waiting)
+self->news_ms = HD_MIN(self->news_ms, now_ms + CHANGED_NEWS_MS);
+if (now_ms < self->news_ms)
+return;
+self->told_waiting = waiting;
     self->news_ms = now_ms + REPEAT_NEWS_MS;
     HD_AUTO(text) char *list = hd_strings_join(&needs, "; ");
     self->host.cluster->notice(

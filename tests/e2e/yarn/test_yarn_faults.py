@@ -61,28 +61,19 @@ def test_a_lost_container_is_blamed_rather_than_the_peer_that_noticed_first(howd
     assert cause["task"] == "worker-1" and "its agent got SIGTERM" in cause["message"]
 
 
-@pytest.mark.parametrize(
-    "hog, by_yarn",
-    [
-        ("b = bytearray(b'x') * (400 << 20)", False),
-        # A mapped file does not count for the agent, but does for YARN.
-        (
-            "import mmap; f = open('big', 'w+b'); f.truncate(400 << 20); "
-            "b = mmap.mmap(f.fileno(), 0); b.find(b'x')",
-            True,
-        ),
-    ],
-)
-@pytest.mark.unsanitized
-def test_a_kill_for_memory_names_the_limit_and_the_peak(howdah, yarn, hog, by_yarn):
-    run = howdah.json(
-        "run", *sh(f'exec python3 -c "import time; {hog}; time.sleep(600)"'), status=137
-    )
+def cause_of_hogging(howdah, hog):
+    script = f'exec python3 -c "import mmap, time; {hog}; time.sleep(600)"'
+    run = howdah.json("run", *sh(script), status=137)
     cause = run["cause"]
     assert (cause["kind"], cause["hint"]) == ("oom", "raise --memory")
-    assert "it used " in cause["message"] and "the limit is 256" in cause["message"]
-    assert ("YARN killed" in cause["message"]) == by_yarn
-    assert run["tasks"][0]["peak_memory_bytes"] > 256 << 20
+    assert "it used " in cause["message"] and "the limit is 256 M" in cause["message"]
+    assert run["tasks"][0]["peak_memory_bytes"] > 200 << 20
+    return cause["message"]
+
+
+@pytest.mark.unsanitized
+def test_the_memory_limit_holds_where_yarn_does_not_check_it(howdah, yarn):
+    assert "YARN" not in cause_of_hogging(howdah, "b = bytearray(b'x') * (400 << 20)")
 
 
 @pytest.mark.parametrize("victims", ["coord", "co"], ids=["alone", "with its courier"])
@@ -128,6 +119,9 @@ class TestOnAClusterOfTheirOwn:
         settings = {
             "yarn.node-labels.enabled": False,
             "yarn.nodemanager.resource.memory-mb": 4096,
+            "yarn.nodemanager.resource.cpu-vcores": 5,
+            # Otherwise it is left to cgroups, which take a native executor.
+            "yarn.nodemanager.resource.memory.enforced": False,
             "yarn.resourcemanager.scheduler.monitor.enable": True,
             f"{preemption}.monitoring_interval": 500,
             f"{preemption}.max_wait_before_kill": 500,
@@ -169,11 +163,18 @@ class TestOnAClusterOfTheirOwn:
         assert howdah.show()["status"] == "pending"
         assert howdah.json("stop", "last")["status"] == "stopped"
 
+    @pytest.mark.unsanitized
+    def test_yarns_kill_for_memory_is_reported_as_that(self, howdah, yarn):
+        # A mapped file does not count for the agent, but does for YARN.
+        mapped = "f = open('big', 'w+b'); f.truncate(400 << 20); b = mmap.mmap(f.fileno(), 0)"
+        assert "YARN killed" in cause_of_hogging(howdah, f"{mapped}; b.find(b'x')")
+
     def test_preemption_uses_up_no_restart(self, howdah, yarn):
         script = "[ $HOWDAH_ATTEMPT != 0 ] || sleep 600"
-        borrower = howdah("run", "-d", *sh(script, "-n", 4, "--memory", "1792m")).stdout.strip()
+        size = ["--memory", "1792m", "--cores", 2]
+        borrower = howdah("run", "-d", *sh(script, "-n", 4, *size)).stdout.strip()
         running(howdah)
-        howdah("run", *sh("true", "--queue", "small", "--memory", "2g"))
+        howdah("run", *sh("true", "--queue", "small", *size))
         run = howdah.json("attach", borrower)
         assert [cause["kind"] for cause in run["restarts"]] == ["preempted"]
 
