@@ -135,8 +135,9 @@ static int keep(keeper *self, hd_error *err)
         return hd_fail(err, cause, "check `ulimit -u`", "starting a thread");
     int signal = 0, status = attend(self, agent, &signal);
     hd_process_sweep(0, NULL, NULL, NULL);
+    /* With any other status, YARN would report that rather than its own reason for the signal. */
     if (signal)
-        return hd_fail(err, 0, NULL, "its agent got %s", hd_show_signal(signal).text);
+        _exit(128 + signal);
     if (WIFSIGNALED(status))
         return hd_fail(err, 0, NULL, "its agent was killed by %s",
                        hd_show_signal(WTERMSIG(status)).text);

@@ -1,5 +1,7 @@
 /* What a coordinator does only on a cluster: it remembers where each slot was placed, so that a
  * successor can take the slots over, and it keeps score of the hosts on which attempts fail. */
+#include <signal.h>
+
 #include "coordinator/state.h"
 
 /* A host is avoided after two attempts failed with its slot, or three with its processes. */
@@ -15,7 +17,8 @@ static void deposed(void *context)
     const hd_coordinator *self = context;
     /* The courier still sends this. All else is the successor's. */
     hd_journal_flush(self->journal);
-    _exit(HD_EXIT_FAILURE);
+    /* With any other status, YARN would count a preemption as our own failure. */
+    _exit(128 + SIGTERM);
 }
 
 static void placed(void *context, int slot, const char *place, const char *host)

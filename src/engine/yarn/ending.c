@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <string.h>
 
 #include "engine/yarn/master.h"
@@ -42,6 +43,9 @@ char *hd_yarn_explain(const Yarn__Ending *ending, hd_fault_kind *kind)
     *kind = status == PREEMPTED || status == MADE_ROOM ? HD_FAULT_PREEMPTED : HD_FAULT_LOST;
     if (*kind == HD_FAULT_PREEMPTED)
         return hd_copy("was preempted by YARN");
+    if (status == 128 + SIGTERM || status == 128 + SIGKILL)
+        return hd_format("was lost: its container was killed by %s",
+                         hd_show_signal(status - 128).text);
     HD_AUTO(text) char *gist = hd_yarn_gist(ending->diagnostics);
     if (status == ABORTED || status == DISKS_FAILED)
         return hd_format("was lost with its node%s: %s", status == DISKS_FAILED ? "'s disks" : "",

@@ -58,7 +58,7 @@ def test_a_lost_container_is_blamed_rather_than_the_peer_that_noticed_first(howd
     run = running(howdah)
     in_container(run, "keeper", places(run)[1]).terminate()
     cause = howdah.json("attach", status=125)["cause"]
-    assert cause["task"] == "worker-1" and "its agent got SIGTERM" in cause["message"]
+    assert cause["task"] == "worker-1" and "killed by SIGTERM" in cause["message"]
 
 
 def cause_of_hogging(howdah, hog):
@@ -141,11 +141,12 @@ class TestOnAClusterOfTheirOwn:
             yield yarn
 
     def test_part_of_a_gang_never_starts_and_is_given_back(self, howdah, yarn, tmp_path):
+        # One user may pass the queue's share, half of the cluster, by one container.
         flags = ["--queue", "small", "-n", 4, "--memory", "2g", "--start-timeout", "30s"]
         stderr = howdah("run", *sh(f"touch {tmp_path}/started", *flags), status=124).stderr
         assert "can have at most 8 GiB" in stderr
-        assert "waiting for YARN, with 3 of 4 containers: worker needs 1 more of 2 GiB" in stderr
-        assert "only 3 of 4 tasks were ready" in stderr
+        assert "waiting for YARN, with 2 of 4 containers: worker needs 2 more of 2 GiB" in stderr
+        assert "only 2 of 4 tasks were ready" in stderr
         assert not (tmp_path / "started").exists()
         assert ended(yarn, howdah.show())["finalStatus"] == "FAILED"
         wait_for(lambda: not roles(howdah.show()))
