@@ -1,14 +1,16 @@
 """dmlc-submit's command line, and what it puts in the working directory."""
 
+import getpass
 import json
 import re
 import subprocess
+import sys
 import tarfile
 import zipfile
 
 import pytest
-from support import ROOT, tools
-from training import EXAMPLES, LOOK, assert_trained_together, workers
+from support import ROOT
+from training import LOOK, workers
 
 LOCAL = ["--cluster", "local"]
 ONE = [*LOCAL, "--num-workers", 1]
@@ -152,7 +154,12 @@ def test_every_flag_is_in_the_manual(howdah):
 
 
 @pytest.mark.full
-def test_it_trains_with_rabit(howdah, engine):
-    flags = ["--cluster", engine.name, "--num-workers", 2, "--pyenv", tools("xgboost-rabit")]
-    submit(howdah, *flags, "python", EXAMPLES / "xgboost_rabit.py", timeout=280)
-    assert_trained_together(howdah.show(), workers(2), 2)
+def test_on_yarn_only_what_is_named_travels_to_the_folder_that_is_named(howdah, yarn):
+    flags = ["--cluster", "yarn", "--num-workers", 2, "--hdfs-tempdir", yarn.store.path]
+    env = {"DMLC_MAX_ATTEMPT": 3, "VIRTUAL_ENV": sys.prefix}
+    job = resolve(howdah, *flags, howdah.write("bin/train", ""), env=env)
+    assert job["store"].endswith(f"{yarn.store.path}/howdah-{getpass.getuser()}")
+    assert job["store"].startswith("hdfs://") and job["restarts"] == 2
+    assert not {"pyenv", "code"} & job.keys()
+    worker = job["roles"]["worker"]
+    assert (worker["command"], worker["cores"], worker["memory"]) == (["./train"], 1, 1024)

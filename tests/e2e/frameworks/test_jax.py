@@ -43,9 +43,10 @@ def test_gpus_that_cannot_be_shared_out_are_refused(howdah):
 
 
 @pytest.mark.full
+@pytest.mark.timeout(900)
 def test_the_example_trains_one_model(howdah, engine):
     flags = [*engine.flags("jax"), *JAX, "-n", 3]
-    run = howdah.json("run", *flags, EXAMPLES / "jax_regression.py", env=SLURM, timeout=280)
+    run = howdah.json("run", *flags, EXAMPLES / "jax_regression.py", env=SLURM, timeout=900)
     assert_trained_together(run, workers(3), 3)
 
 

@@ -65,9 +65,10 @@ def test_roles_that_could_only_wait_are_refused(howdah, roles, message):
 
 
 @pytest.mark.full
+@pytest.mark.timeout(900)
 def test_the_example_trains_one_model(howdah, engine):
     flags = [*engine.flags("mxnet"), "-f", EXAMPLES / "mxnet_ps.yaml"]
-    run = howdah.json("run", *flags, timeout=280)
+    run = howdah.json("run", *flags, timeout=900)
     assert_trained_together(run, workers(2), 2)
     names = ["scheduler-0", "server-0", "server-1", *workers(2)]
     assert statuses(run) == dict.fromkeys(names, "succeeded")

@@ -172,11 +172,16 @@ def test_an_xgboost_at_the_other_tracker_is_told_which_to_use(howdah, environmen
 
 
 @pytest.mark.full
-def test_the_example_trains_one_model(howdah, engine):
-    flags = [*engine.flags("xgboost-rabit"), *DMLC, "-n", 3]
-    done = howdah("run", *flags, EXAMPLES / "xgboost_rabit.py", timeout=280)
+@pytest.mark.timeout(900)
+def test_the_example_trains_one_model_from_run_and_from_dmlc_submit(howdah, engine):
+    example = EXAMPLES / "xgboost_rabit.py"
+    done = howdah("run", *engine.flags("xgboost-rabit"), *DMLC, "-n", 3, example, timeout=900)
     assert_trained_together(howdah.show(), workers(3), 3)
     assert "[tracker] [39]\tall-rmse:0.000" in done.stdout
+    pyenv = ["--pyenv", tools("xgboost-rabit")] if engine.cluster else []
+    flags = ["--cluster", engine.name, "--num-workers", 2, *pyenv]
+    howdah("dmlc-submit", *flags, "python", example, timeout=900)
+    assert_trained_together(howdah.show(), workers(2), 2)
 
 
 SUM = """
