@@ -12,7 +12,7 @@ import time
 
 import tensorflow as tf
 
-STEPS = 1000
+STEPS = 3000
 config = tf.estimator.RunConfig(  # reads TF_CONFIG
     model_dir=os.environ["HOWDAH_CHECKPOINT_DIR"], experimental_max_worker_delay_secs=0
 )

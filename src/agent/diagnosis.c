@@ -29,6 +29,8 @@ static const char *const lost_connection_phrases[] = {
     "Failed to initialize Rabit",
     "Broadcast failed",
     "ReConnectLink",
+    "stopped sending heartbeats",
+    "failed to connect to all addresses",
     NULL,
 };
 /* How the libraries that link workers sign their errors. */
@@ -39,6 +41,7 @@ static const char *const collective_phrases[] = {"gloo",
                                                  "DistNetworkError",
                                                  "src/collective",
                                                  "/rabit/",
+                                                 "/job:",
                                                  "ReConnectLink",
                                                  "MPIDI_",
                                                  "MPID_nem",
@@ -48,7 +51,11 @@ static const char *const collective_phrases[] = {"gloo",
                                                  NULL};
 static const char *const memory_phrases[] = {"MemoryError", "std::bad_alloc",
                                              "can't allocate memory", "CUDA out of memory", NULL};
-static const char *const port_phrases[] = {"EADDRINUSE", "address already in use", NULL};
+static const char *const port_phrases[] = {"EADDRINUSE", "address already in use",
+                                           "Failed to add port to server", NULL};
+/* TensorFlow and ps-lite name no number, but can only mean the port that we handed out. */
+static const char *const own_port_phrases[] = {"Could not start gRPC server", "my_node_.port",
+                                               NULL};
 
 static bool mentions(const char *text, const char *const *phrases)
 {
@@ -71,6 +78,8 @@ static bool mentions_number(const char *text, int number)
 static bool lost_its_port(const hd_child *child, const char *words)
 {
     const hd_agent *agent = child->agent;
+    if (mentions(words, own_port_phrases))
+        return hd_port_is_taken(agent->node->address.text, agent->port.number);
     return mentions(words, port_phrases) &&
            (mentions_number(words, agent->port.number) ||
             (!child->running && hd_port_is_taken(agent->node->address.text, agent->port.number)));
@@ -229,6 +238,10 @@ static char *account_of_exit(const hd_child *child, int status, int lines)
     /* A native library that loses a peer aborts, with a stack after its message. */
     if (status == 128 + SIGABRT)
         return last_words(child, lines == 1 ? 1 : INT32_MAX);
+    /* JAX says that it has no port, and then crashes. */
+    HD_AUTO(text) char *last = status == 128 + SIGSEGV ? last_words(child, 1) : NULL;
+    if (last && mentions(last, port_phrases))
+        return HD_TAKE(last);
     return status > 128 && status <= 159 ? NULL : last_words(child, lines);
 }
 

@@ -1,7 +1,7 @@
 /* What jax.distributed.initialize() needs, so that it takes no arguments. */
 #include <inttypes.h>
 
-#include "framework/framework.h"
+#include "framework/grpc.h"
 
 /* An instance's GPUs are numbered from 0, and its processes share them out. */
 static void offer_devices(const hd_member *member, hd_env *env)
@@ -30,6 +30,7 @@ static void wire(const hd_member *member, hd_env *env)
     hd_env_set_int(env, "OMPI_COMM_WORLD_RANK", member->rank);
     /* Unless it is told of devices, a process takes the one of this number. */
     hd_env_set_int(env, "OMPI_COMM_WORLD_LOCAL_RANK", member->host_rank);
+    hd_grpc_avoid_proxy(member, env);
     if (member->role->gpus > 0)
         offer_devices(member, env);
 }

@@ -1,7 +1,7 @@
 /* TF_CONFIG, which distribution strategies and Estimators read. */
 #include <inttypes.h>
 
-#include "framework/framework.h"
+#include "framework/grpc.h"
 
 /* An Estimator's evaluator looks for a new checkpoint every 10 minutes unless told otherwise, and
  * then has to evaluate it. */
@@ -39,6 +39,7 @@ static void wire(const hd_member *member, hd_env *env)
                                        member->role->name, "index", member->index));
     HD_AUTO(text) char *text = hd_json_line(config);
     hd_env_set(env, "TF_CONFIG", text);
+    hd_grpc_avoid_proxy(member, env);
 }
 
 static int complete(hd_job *job, hd_error *err)

@@ -9,6 +9,8 @@ from training import (
     FAULTS,
     assert_trained_together,
     break_example,
+    dead_proxy,
+    steal_port,
     variables,
     workers,
 )
@@ -37,6 +39,12 @@ def test_without_gpus_of_their_own_processes_on_a_host_take_one_each(howdah):
     assert "JAX_LOCAL_DEVICE_IDS" not in seen["worker-0"]
 
 
+def test_the_gang_is_added_to_what_a_proxy_is_not_for(howdah):
+    with dead_proxy() as env:
+        seen = variables(howdah, *JAX, "-n", 2, env=env | {"no_proxy": "localhost"})
+    assert seen["worker-1"]["no_grpc_proxy"] == "localhost,127.0.0.1"
+
+
 def test_gpus_that_cannot_be_shared_out_are_refused(howdah):
     error = howdah("run", *JAX, "--gpus", 3, "--procs", 2, "true", status=2).stderr
     assert "make --gpus a multiple of --procs" in error
@@ -57,3 +65,13 @@ def test_a_process_that_fails_is_blamed(howdah, fault, status, message):
     flags = [*JAX, "--python", tools("jax") / "bin/python", "--grace", "1s"]
     run = howdah.json("run", *flags, "-n", 2, "broken.py", status=status)
     assert run["cause"]["message"].startswith(message)
+
+
+@pytest.mark.full
+def test_neither_a_port_that_was_taken_nor_a_web_proxy_is_in_the_way(howdah):
+    steal_port(howdah, "jax_regression.py", "worker")
+    flags = [*JAX, "-n", 2, "--python", tools("jax") / "bin/python", "--grace", "1s"]
+    with dead_proxy() as env:
+        run = howdah.json("run", *flags, "robbed.py", env=env, timeout=280)
+    assert [cause["kind"] for cause in run["restarts"]] == ["port"]
+    assert_trained_together(run, workers(2), 2)

@@ -10,6 +10,7 @@ from training import (
     assert_trained_together,
     break_example,
     statuses,
+    steal_port,
     variables,
     workers,
 )
@@ -81,3 +82,12 @@ def test_a_worker_that_fails_in_training_is_blamed(howdah, fault, status, messag
     flags = ["-f", EXAMPLES / "mxnet_ps.yaml", "--python", tools("mxnet") / "bin/python"]
     run = howdah.json("run", *flags, "--grace", "1s", "broken.py", status=status)
     assert run["cause"]["message"].startswith(message)
+
+
+@pytest.mark.full
+def test_a_scheduler_whose_port_was_taken_costs_no_restart(howdah):
+    steal_port(howdah, "mxnet_ps.py", "scheduler")
+    howdah.write("job.yaml", "roles: {worker: {}, server: {}}")
+    flags = [*DMLC, "-f", "job.yaml", "--python", tools("mxnet") / "bin/python", "--grace", "1s"]
+    run = howdah.json("run", *flags, "robbed.py", timeout=280)
+    assert [cause["kind"] for cause in run["restarts"]] == ["port"]

@@ -6,10 +6,11 @@ import pytest
 from support import tools
 from training import (
     EXAMPLES,
-    FAULTS,
     assert_trained_together,
     break_example,
+    dead_proxy,
     statuses,
+    steal_port,
     variables,
     workers,
 )
@@ -121,13 +122,27 @@ def test_an_estimators_evaluator_sees_the_last_checkpoint(howdah, engine):
     assert_trained_together(run, ["chief-0", "evaluator-0"], 2)
     ended = statuses(run)
     assert (ended["evaluator-0"], ended["ps-0"]) == ("succeeded", "stopped")
-    assert run["metrics"]["evaluated_step"] == run["metrics"]["last_step"] >= 1000
+    assert run["metrics"]["evaluated_step"] == run["metrics"]["last_step"] >= 3000
 
 
 @full
-@FAULTS
-def test_a_mirrored_worker_that_fails_is_blamed(howdah, fault, status, message):
+@pytest.mark.parametrize(
+    "fault, cause",
+    [("1 / 0", "worker-1 raised ZeroDivisionError"), ("os._exit(0)", "one that ended early")],
+    ids=["raises", "leaves"],
+)
+def test_the_peer_of_a_mirrored_worker_that_fails_is_not_blamed(howdah, fault, cause):
     break_example(howdah, "tensorflow_mirrored.py", fault)
     flags = [*TENSORFLOW, "--python", tools("tensorflow") / "bin/python", "--grace", "1s"]
-    run = howdah.json("run", *flags, "-n", 2, "broken.py", status=status, timeout=280)
-    assert run["cause"]["message"].startswith(message)
+    run = howdah.json("run", *flags, "-n", 2, "broken.py", status=None, timeout=280)
+    assert cause in f"{run['cause']['message']} {run['cause']['hint']}"
+
+
+@full
+def test_neither_a_port_that_was_taken_nor_a_web_proxy_is_in_the_way(howdah):
+    steal_port(howdah, "tensorflow_mirrored.py", "worker")
+    flags = [*TENSORFLOW, "-n", 2, "--python", tools("tensorflow") / "bin/python", "--grace", "1s"]
+    with dead_proxy() as env:
+        run = howdah.json("run", *flags, "robbed.py", env=env, timeout=280)
+    assert [cause["kind"] for cause in run["restarts"]] == ["port"]
+    assert_trained_together(run, workers(2), 2)

@@ -1,5 +1,8 @@
 """What the tests of the frameworks share."""
 
+import contextlib
+import socket
+
 import pytest
 from support import ROOT
 
@@ -57,3 +60,28 @@ def break_example(howdah, name, fault):
     body = after.partition("\n")[2]
     trap = f"    if _ == 10 and os.environ['HOWDAH_PROCESS'] == 'worker-1':\n        {fault}\n"
     howdah.write("broken.py", f"{before}for _ in range(10**6):\n{trap}{body}")
+
+
+def steal_port(howdah, name, victim):
+    """Writes the example as robbed.py, where another program has taken a port in attempt 0."""
+    howdah.write(
+        "robbed.py",
+        f"""
+        import json, os, runpy, socket, subprocess
+        if os.environ["HOWDAH_ATTEMPT"] == "0" and os.environ["HOWDAH_PROCESS"] == "{victim}-0":
+            port = json.loads(os.environ["HOWDAH_CLUSTER"])["{victim}"][0].split(":")[1]
+            with socket.create_server(("", int(port))) as taken:
+                subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 600"], pass_fds=[taken.fileno()])
+        runpy.run_path({str(EXAMPLES / name)!r})
+        """,
+    )
+
+
+@contextlib.contextmanager
+def dead_proxy():
+    """The variables of a web proxy that refuses every connection."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        yield {"http_proxy": f"http://127.0.0.1:{closed.getsockname()[1]}"} | dict.fromkeys(
+            ["https_proxy", "grpc_proxy", "no_proxy", "no_grpc_proxy"]
+        )
