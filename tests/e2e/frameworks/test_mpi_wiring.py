@@ -7,6 +7,7 @@ import signal
 import socket
 from pathlib import Path
 
+import psutil
 import pytest
 from support import wait_for
 
@@ -149,10 +150,11 @@ class TestCompanion:
         """A run whose rank is slow to answer SIGTERM, its companion, and the companion's folder."""
         script = """
             trap 'echo saving; until [ -e saved ]; do sleep 0.05; done; exit' TERM
-            echo ready; while :; do sleep 0.05; done"""
+            echo $$; while :; do sleep 0.05; done"""
         run = howdah.start("run", *MPI, "--grace", "100s", "--", "sh", "-c", script)
-        assert "ready" in run.stdout.readline()
-        (companion,) = (one for one in howdah.processes() if one.name() == "howdah-pmix")
+        rank = int(run.stdout.readline().split()[1])
+        (companion,) = (one for one in psutil.Process(rank).parent().children() if one.pid != rank)
+        assert companion.name() == "howdah-pmix"
         (folder,) = Path("/dev/shm").glob(f"howdah-scratch-{howdah.show()['id']}-*")
         return run, companion, folder
 
