@@ -13,5 +13,9 @@ if [[ ${1:-} == up ]]; then
     if [[ $names == *kerberos* ]]; then
         need_packages "${KERBEROS_PACKAGES[@]}"
     fi
+    if [[ $names == *slurm* ]]; then
+        HOWDAH_DEV_SLURM=$(slurm_prefix)
+        export HOWDAH_DEV_SLURM
+    fi
 fi
 exec "$(PATH=/usr/bin:$PATH command -v python3)" scripts/cluster/main.py "$@"

@@ -9,6 +9,7 @@ BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libevent-dev libjanss
 PYTHON_PACKAGES=(python3 python3-venv ca-certificates libgomp1)
 HDFS_PACKAGES=(default-jre-headless maven ca-certificates)
 KERBEROS_PACKAGES=(krb5-kdc krb5-admin-server krb5-user openssl)
+SLURM_PACKAGES=(libmunge2 libhwloc15 libnuma1 patchelf) # what slurm_prefix needs
 
 say() { echo "dev: $*" >&2; }
 
@@ -46,7 +47,7 @@ need_packages() {
 # All at once, so that a user who may not install them is told only once.
 need_test_packages() {
     need_packages git "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" "${HDFS_PACKAGES[@]}" \
-        "${KERBEROS_PACKAGES[@]}"
+        "${KERBEROS_PACKAGES[@]}" "${SLURM_PACKAGES[@]}"
 }
 
 build() {
@@ -94,6 +95,32 @@ tools() {
         # shellcheck source=/dev/null
         source "$step" >&2 || die "$step failed"
         touch "$prefix.ready"
+    ) 9>"$prefix.lock" || return 1
+    echo "$prefix"
+}
+
+# Prints a folder that holds Debian's Slurm and munge. They are unpacked and not installed, since
+# installing them would add users and enable daemons.
+slurm_prefix() {
+    local prefix=$HOWDAH_DEV_CACHE/slurm
+    local packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge)
+    need_packages "${SLURM_PACKAGES[@]}"
+    mkdir -p "$HOWDAH_DEV_CACHE"
+    (
+        flock 9
+        [[ -f $prefix/ready ]] && exit
+        say "unpacking ${packages[*]}"
+        rm -rf "$prefix" && mkdir "$prefix" && cd "$prefix" || exit
+        apt-get -qq download "${packages[@]}" >&2 ||
+            die "could not download them; try again after: sudo apt-get update"
+        for package in ./*.deb; do
+            dpkg-deb -x "$package" . && rm "$package" || exit
+        done
+        # The daemons tell by their names what they are.
+        for daemon in usr/sbin/*-wlm; do
+            mv "$daemon" "${daemon%-wlm}" || exit
+        done
+        patchelf --set-rpath "$prefix"/usr/lib/*/slurm-wlm usr/bin/s* usr/sbin/slurm* && touch ready
     ) 9>"$prefix.lock" || return 1
     echo "$prefix"
 }

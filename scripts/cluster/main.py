@@ -13,12 +13,13 @@
   yarn-kerberos   the same on hdfs-kerberos
   yarn-ha         hdfs, ZooKeeper, two ResourceManagers (rm1, rm2) and two NodeManagers
   s3              MinIO; needs micromamba
+  slurm           munge, a controller and three nodes (node1 to node3); its commands go on PATH
 
 Each checkout has clusters of its own, unless HOWDAH_DEV_CLUSTERS names a folder for them.
 For a cluster that is being started:
   HOWDAH_DEV_HADOOP     Hadoop's version; before 3.4 it needs micromamba, for Java 8
-  HOWDAH_DEV_SETTINGS   a JSON object of Hadoop's settings, which override ours
-  HOWDAH_DEV_PACE       "hadoop" keeps YARN's own heartbeats and expiries, in place of quick ones
+  HOWDAH_DEV_SETTINGS   a JSON object of Hadoop's or Slurm's settings, which override ours
+  HOWDAH_DEV_PACE       "hadoop" or "slurm" keeps that one's own intervals, in place of quick ones
 """
 
 import contextlib
@@ -33,6 +34,7 @@ from pathlib import Path
 
 import hdfs
 import s3
+import slurm
 import yarn
 from cluster import CACHE, ROOT, Cluster, ClusterError
 
@@ -45,6 +47,7 @@ KINDS: dict[str, Callable[[Cluster], dict[str, str]]] = {
     "yarn-kerberos": yarn.start_secure,
     "yarn-ha": yarn.start_available,
     "s3": s3.start,
+    "slurm": slurm.start,
 }
 CHECKOUT = hashlib.sha256(bytes(ROOT)).hexdigest()[:12]
 HOME = Path(os.environ.get("HOWDAH_DEV_CLUSTERS") or CACHE / "clusters" / CHECKOUT).resolve()
@@ -93,6 +96,8 @@ def env(names: list[str]) -> None:
         variables |= own
     for variable, value in variables.items():
         print(f"export {variable}={shlex.quote(value)}")
+    if commands := variables.get("HOWDAH_TEST_SLURM"):
+        print("export PATH=" + shlex.quote(f"{commands}:{os.environ['PATH']}"))
 
 
 def change(action: Callable[[Cluster, str], None], name: str, daemon: str) -> None:
