@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 
 #include "agent/node.h"
-#include "agent/scratch.h"
 #include "base/process.h"
+#include "base/scratch.h"
 
 struct hd_companion_process {
     pid_t pid; /* 0 once it is reaped */

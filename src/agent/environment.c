@@ -86,6 +86,17 @@ hd_member hd_child_member(const hd_child *child, const json_t *order, const char
     return member;
 }
 
+static void add_engines(const hd_child *child, const json_t *order, hd_env *env)
+{
+    const hd_remote *remote = child->agent->node->setup->remote;
+    if (!remote || !remote->wire || child->agent->role->kind != HD_KIND_TASK)
+        return;
+    hd_member member = hd_child_member(child, order, NULL);
+    remote->wire(&(hd_standing){member.role, member.rank, member.world_size, member.local_rank,
+                                member.group, member.group_count, member.first_address},
+                 env);
+}
+
 static void add_frameworks(const hd_child *child, const json_t *order, hd_env *env)
 {
     const hd_agent *agent = child->agent;
@@ -130,6 +141,7 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
     hd_raises_wire(node->raises, env);
     hd_exchange_wire(node->exchange, env);
     hd_child_wire_stacks(child, env);
+    add_engines(child, order, env);
     add_frameworks(child, order, env);
     add_all(env, hd_companion_variables(child));
     if (agent->attempt == 0 && agent->grant->slot == agent->role->first_slot &&

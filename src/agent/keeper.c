@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -20,6 +21,7 @@
 #include "record/mirror.h"
 
 enum { SHORTEST_INTERVAL_MS = 2000, SEEK_MS = 250, SEEK_MS_FOR_EACH_SLOT = 5 };
+enum { LAST_MIRROR_S = 3 };
 /* A Unix socket's path has 107 bytes, and Python's multiprocessing adds 32 to TMPDIR. */
 enum { LONGEST_TMPDIR = 50 };
 
@@ -28,6 +30,7 @@ typedef struct {
     int agent; /* a socket */
     sem_t flush;
     sem_t seek;
+    atomic_bool is_ending;
 } keeper;
 
 static void *mirror_spool(void *context)
@@ -39,11 +42,15 @@ static void *mirror_spool(void *context)
                          hd_mirror_interval_ms(hd_clock_steady_ms() - start_ms);
         bool asked = sem_timedwait(&self->flush,
                                    &(struct timespec){due_ms / 1000, due_ms % 1000 * 1000000}) == 0;
+        bool is_last = self->is_ending;
         hd_error err;
         const char *problem = hd_mirror_send_from_node(mirror, &err) < 0 ? err.text : "";
+        if (is_last)
+            break;
         if (asked)
             send(self->agent, problem, strlen(problem) + 1, 0);
     }
+    hd_mirror_free(mirror);
     return NULL;
 }
 
@@ -80,10 +87,20 @@ static int make_place(const char *scratch, const char *name, const char *variabl
     return hd_dir_make(path, 0700, err);
 }
 
+static void remove_scratch(const hd_remote *remote)
+{
+    hd_error ignored;
+    if (remote->owns_scratch)
+        hd_tree_remove(remote->scratch, &ignored);
+}
+
 static int be_agent(const hd_agent_setup *setup, pid_t parent, int socket)
 {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-    return getppid() == parent ? hd_node_run(setup, socket) : HD_EXIT_FAILURE;
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    int status = getppid() == parent ? hd_node_run(setup, socket) : HD_EXIT_FAILURE;
+    if (getppid() != parent)
+        remove_scratch(setup->remote);
+    return status;
 }
 
 /* Returns the agent's wait status, and sets any signal that was passed on to it. */
@@ -128,19 +145,28 @@ static int keep(keeper *self, hd_error *err)
     self->agent = ends[0];
     if (agent < 0)
         return -1;
-    pthread_t thread;
-    int cause = pthread_create(&thread, NULL, mirror_spool, self)
-                    ?: pthread_create(&thread, NULL, seek_leases, self);
+    pthread_t mirror, seeker;
+    int cause = pthread_create(&mirror, NULL, mirror_spool, self)
+                    ?: pthread_create(&seeker, NULL, seek_leases, self);
     if (cause)
         return hd_fail(err, cause, "check `ulimit -u`", "starting a thread");
     int signal = 0, status = attend(self, agent, &signal);
     hd_process_sweep(0, NULL, NULL, NULL);
     /* With any other status, YARN would report that rather than its own reason for the signal. */
-    if (signal)
+    if (signal && !self->setup->remote->warned)
         _exit(128 + signal);
+    /* A slot that is given back before the run ends gets no order to save. */
+    self->is_ending = true;
+    sem_post(&self->flush);
+    pthread_timedjoin_np(mirror, NULL, &(struct timespec){time(NULL) + LAST_MIRROR_S});
     if (WIFSIGNALED(status))
         return hd_fail(err, 0, NULL, "its agent was killed by %s",
                        hd_show_signal(WTERMSIG(status)).text);
+    if (WEXITSTATUS(status) == HD_EXIT_UNHEARD)
+        return hd_fail(err, 0, NULL,
+                       "its agent could not reach the coordinator at %s; see --interface and "
+                       "--port-range",
+                       self->setup->address);
     return status ? hd_fail(err, 0, NULL, "its agent exited with status %d", WEXITSTATUS(status))
                   : 0;
 }
@@ -151,6 +177,8 @@ int hd_agents_keep(const hd_agent_setup *setup)
     sem_init(&self.flush, 0, 0);
     sem_init(&self.seek, 0, 0);
     hd_error err;
+    int status = keep(&self, &err) < 0 ? hd_error_print(&err) : 0;
+    remove_scratch(setup->remote);
     /* Its threads may be in the middle of a call, and borrow all that its callers would free. */
-    _exit(keep(&self, &err) < 0 ? hd_error_print(&err) : 0);
+    _exit(status);
 }

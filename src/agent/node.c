@@ -56,6 +56,15 @@ static void on_signal(int fd, short what, void *context)
     hd_node *node = context;
     struct signalfd_siginfo signals[8];
     ssize_t got = read(fd, signals, sizeof signals);
+    const char *warned = node->setup->remote ? node->setup->remote->warned : NULL;
+    /* Before any exit is told: a process that got the signal too may have exited with 0. */
+    for (ssize_t i = 0; i < got / (ssize_t)sizeof *signals && warned; i++) {
+        if (signals[i].ssi_signo != SIGTERM)
+            continue;
+        signals[i].ssi_signo = SIGCHLD;
+        EACH_AGENT (node, agent)
+            hd_agent_tell(agent, hd_fault_message(HD_FAULT_LOST, warned, NULL));
+    }
     hd_node_reap(node);
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *signals; i++) {
         if (signals[i].ssi_signo == SIGCHLD)
@@ -169,7 +178,7 @@ int hd_node_run(const hd_agent_setup *setup, int keeper)
     hd_raises_free(node.raises);
     hd_exchange_free(node.exchange);
     event_base_free(node.loop);
-    return 0;
+    return setup->remote && !node.has_heard ? HD_EXIT_UNHEARD : 0;
 }
 
 int hd_agents_run(const hd_agent_setup *setup)

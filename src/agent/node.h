@@ -95,6 +95,7 @@ struct hd_node {
     } gpus;
     struct event *tend;
     bool strays_terminated;
+    bool has_heard; /* from any coordinator */
     bool saved_shared_outputs;
     int64_t paused_ms;    /* when the loop last waited for a failed child's output */
     int64_t oom_kills[2]; /* the kernel's count, at the last two samples */
@@ -112,6 +113,8 @@ struct hd_node {
          (child) && (child) < (agent)->children + (agent)->role->procs; (child)++)
 
 /* node.c */
+/* What a remote agent exits with if it never reached a coordinator. */
+enum { HD_EXIT_UNHEARD = 3 };
 int hd_node_run(const hd_agent_setup *setup, int keeper);
 void hd_node_reap(hd_node *node);
 

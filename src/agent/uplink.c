@@ -88,6 +88,7 @@ static void on_message(void *context, hd_link *link, json_t *message)
         return;
     }
     agent->epoch = epoch;
+    agent->node->has_heard = true;
     agent->silent_beats = 0;
     agent->alone_since_ms = 0;
     if (hd_message_is(message, "order")) {

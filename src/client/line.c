@@ -41,7 +41,7 @@ static int greet(hd_line *line, const char *endpoint, hd_error *err)
 
 static int connect_line(hd_line *line, const hd_run *run, const hd_lease *lease, hd_error *err)
 {
-    if (!lease->epoch)
+    if (!lease->epoch || !*lease->address)
         return hd_fail(err, ENOENT, NULL, "looking for the run's coordinator");
     const char *endpoint = hd_channel_endpoint(lease->address);
     if (endpoint && !(line->secret = hd_copy(run->secret) ?: hd_run_load_secret(run, err)))

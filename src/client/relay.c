@@ -40,8 +40,11 @@ void hd_relay_tend(hd_relay *relay)
 {
     HD_AUTO(lease) hd_lease lease = {0};
     hd_error err; /* the store serves meanwhile */
-    if (relay->line || hd_lease_load(relay->run, &lease, &err) < 0 ||
-        !hd_channel_endpoint(lease.address) ||
+    if (relay->line || hd_lease_load(relay->run, &lease, &err) < 0)
+        return;
+    if (!*lease.address) /* it is back in a queue */
+        relay->epoch = 0;
+    if (!hd_channel_endpoint(lease.address) ||
         (lease.epoch == relay->epoch && hd_clock_steady_ms() < relay->retry_ms))
         return;
     relay->epoch = lease.epoch;

@@ -1,6 +1,7 @@
 #include "client/settle.h"
 
 #include <errno.h>
+#include <signal.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -8,13 +9,24 @@
 #include "record/lease.h"
 #include "record/mirror.h"
 
-enum { AGREE_MS = 5000, AGREE_LOOK_MS = 50 };
+enum { AGREE_MS = 5000, AGREE_LOOK_MS = 50, CLOSED_LOOK_MS = 5 };
+
+static const struct {
+    hd_fault_kind kind;
+    const char *words;
+} endings[] = {
+    [HD_FATE_KILLED] = {HD_FAULT_STOPPED, "the engine killed the run"},
+    [HD_FATE_DEAD] = {HD_FAULT_LOST, "the coordinator died"},
+    [HD_FATE_TIMED_OUT] = {HD_FAULT_TIMEOUT, "the run's time was up"},
+    [HD_FATE_PREEMPTED] = {HD_FAULT_PREEMPTED, "the run was preempted"},
+    [HD_FATE_OUT_OF_MEMORY] = {HD_FAULT_OOM, "the run ran out of memory"},
+};
 
 static void mark_ended(json_t *summary, hd_fault_kind kind, const char *message, int64_t ended_ms)
 {
     const char *name = hd_faults[kind].name;
     const char *status = kind == HD_FAULT_LOST || kind == HD_FAULT_STOPPED ? name : "failed";
-    int exit_status = hd_faults[kind].status;
+    int exit_status = hd_faults[kind].status ?: 128 + SIGKILL;
     hd_json_set_text(summary, "status", status);
     hd_json_set_int(summary, "exit_status", exit_status);
     hd_json_set_int(summary, "ended_ms", HD_MAX(ended_ms, hd_json_int(summary, "started_ms", 0)));
@@ -42,6 +54,9 @@ void hd_settle_as(const hd_run *run, hd_fault_kind kind, const char *message, co
     if (hd_lease_load(run, &lease, &ignored) == 0)
         json_object_set(summary, "application", json_object_get(lease.handle, "application"));
     hd_run_save(run, HD_SUMMARY_FILE, summary, &ignored);
+    const hd_engine *engine = hd_engine_find(hd_json_text(summary, "engine", ""), &ignored);
+    if (engine && engine->clean_up && lease.handle)
+        engine->clean_up(run, lease.handle);
 }
 
 void hd_settle_with_cluster(const hd_run *run, const json_t *summary)
@@ -51,10 +66,12 @@ void hd_settle_with_cluster(const hd_run *run, const json_t *summary)
     HD_AUTO(lease) hd_lease lease = {0};
     if (!engine || !engine->cluster || hd_lease_load(run, &lease, &ignored) < 0)
         return;
+    bool (*has_closed)(const json_t *) = engine->cluster->has_closed;
     for (int64_t until_ms = hd_clock_steady_ms() + AGREE_MS; hd_clock_steady_ms() < until_ms;
-         hd_clock_sleep_ms(AGREE_LOOK_MS)) {
+         hd_clock_sleep_ms(has_closed ? CLOSED_LOOK_MS : AGREE_LOOK_MS)) {
         HD_AUTO(text) char *news = NULL;
-        if (engine->fate(lease.handle, &news) != HD_FATE_ALIVE)
+        if (has_closed ? has_closed(lease.handle)
+                       : engine->fate(lease.handle, &news) != HD_FATE_ALIVE)
             return;
     }
 }
@@ -87,7 +104,7 @@ static json_t *settle_unfinished(const hd_run *run, json_t *summary, hd_error *e
     if (news)
         hd_json_set_text(summary, "diagnostics", news);
     /* Until a cluster has started a coordinator, there is nobody to renew the lease. */
-    bool is_queued = application && !lease.epoch;
+    bool is_queued = application && !*lease.address;
     if (fate == HD_FATE_UNKNOWN && !is_queued && hd_clock_wall_ms() > expires_ms)
         /* Not written down: it may only be cut off from the store, and come back. */
         mark_ended(summary, HD_FAULT_LOST, "the coordinator has stopped renewing its lease",
@@ -102,13 +119,9 @@ static json_t *settle_unfinished(const hd_run *run, json_t *summary, hd_error *e
     int64_t now_ms = hd_clock_wall_ms();
     /* The last sign of life is the best guess, unless the death is recent. */
     int64_t ended_ms = now_ms < expires_ms ? now_ms : expires_ms - HD_LEASE_MS;
-    bool killed = fate == HD_FATE_KILLED;
     HD_AUTO(text)
-    char *message =
-        hd_format("%s%s%s", killed ? "the engine killed the run" : "the coordinator died",
-                  news ? ": " : "", news ?: "");
-    mark_ended(last, killed ? HD_FAULT_STOPPED : HD_FAULT_LOST, message,
-               is_queued ? now_ms : ended_ms);
+    char *message = hd_format("%s%s%s", endings[fate].words, news ? ": " : "", news ?: "");
+    mark_ended(last, endings[fate].kind, message, is_queued ? now_ms : ended_ms);
     json_object_set(last, "application", application);
     if (engine->clean_up)
         engine->clean_up(run, lease.handle);

@@ -53,16 +53,22 @@ static bool heed_interrupts(void *context)
     return false;
 }
 
+/* 0 for none. */
+static int64_t queue_limit_ms(const hd_job *job)
+{
+    return job->queue_timeout_ms == HD_UNSET ? job->start_timeout_ms : job->queue_timeout_ms;
+}
+
 static int give_up_waiting(const submitter *self, const json_t *queued, hd_error *err)
 {
     HD_AUTO(text)
     char *message = hd_format("the cluster had not started the coordinator after %s: %s",
-                              hd_show_duration(self->job->start_timeout_ms).text,
+                              hd_show_duration(queue_limit_ms(self->job)).text,
                               hd_json_text(queued, "diagnostics", "it gives no reason"));
     if (hd_client_kill(self->run, message, err) < 0)
         return -1;
     hd_settle_as(self->run, HD_FAULT_START_TIMEOUT, message,
-                 "choose another --queue, or raise --start-timeout");
+                 "choose another --queue, or raise --queue-timeout");
     return 0;
 }
 
@@ -79,7 +85,8 @@ static int tend(void *context, hd_follower *follower, const json_t *queued, hd_e
         hd_follower_say(follower, "stopping; SIGKILL follows in %s, or at another Ctrl-C",
                         hd_show_duration(self->job->grace_ms).text);
     self->told = self->heeded;
-    bool is_late = hd_clock_steady_ms() - self->start_ms > self->job->start_timeout_ms;
+    int64_t limit_ms = hd_json_int(queued, "attempts", 0) ? 0 : queue_limit_ms(self->job);
+    bool is_late = limit_ms && hd_clock_steady_ms() - self->start_ms > limit_ms;
     return queued && is_late && !self->heeded ? give_up_waiting(self, queued, err) : 0;
 }
 

@@ -7,7 +7,7 @@
 #include "client/settle.h"
 
 enum { SETTLE_MS = 250, STORE_PAUSE_MS = 500, QUEUED_NEWS_MS = 3000, REPEAT_NEWS_MS = 60000 };
-enum { SHORTEST_QUEUED_PAUSE_MS = 50, LONGEST_QUEUED_PAUSE_MS = 3000 };
+enum { SHORTEST_QUEUED_PAUSE_MS = 25, LONGEST_QUEUED_PAUSE_MS = 3000 };
 
 typedef struct {
     hd_relay relay;
@@ -40,6 +40,10 @@ static int tend(const watch *self, const json_t *queued, hd_error *err)
 static int wait_in_queue(watch *self, const json_t *summary, hd_error *err)
 {
     int64_t waited_ms = hd_clock_steady_ms() - self->start_ms;
+    /* A run that was requeued has its last lines to show. */
+    if (hd_json_int(summary, "attempts", 0) && hd_follower_step(self->follower, err) < 0 &&
+        bear(self, err) < 0)
+        return -1;
     if (self->options->narrate && waited_ms >= self->news_ms) {
         hd_follower_say(self->follower, "waiting for the cluster to start %s: %s",
                         hd_json_text(summary, "application", ""),
@@ -56,6 +60,7 @@ static int print_for_a_while(watch *self, hd_error *err)
     hd_relay *relay = &self->relay;
     int64_t until_ms = hd_clock_steady_ms() + SETTLE_MS;
     bool was_relayed = relay->line;
+    self->news_ms = QUEUED_NEWS_MS;
     do {
         int found = hd_follower_step(self->follower, err);
         if ((found < 0 && bear(self, err) < 0) || tend(self, NULL, err) < 0)
@@ -71,6 +76,7 @@ static int print_for_a_while(watch *self, hd_error *err)
                                    : STORE_PAUSE_MS;
         hd_clock_sleep_ms(self->pause_ms);
     } while (relay->line || hd_clock_steady_ms() < until_ms);
+    self->start_ms = hd_clock_steady_ms();
     return 0;
 }
 

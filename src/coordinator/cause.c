@@ -60,6 +60,8 @@ static json_t *describe(const hd_coordinator *self, const hd_fault *fault)
     if (fault->echo == HD_ECHO && !hint && self->job->process_count > 1)
         hint = "it lost a connection, and no other task failed first: look for one that ended "
                "early or hung";
+    hd_fault_kind kind = hd_fault_kind_named(hd_json_text(note, "reason", ""));
+    kind = kind == HD_FAULT_KINDS ? fault->kind : kind;
     bool has_task = fault->slot >= 0, has_process = fault->proc >= 0;
     hd_name task = has_task ? hd_job_task_name(self->job, fault->slot) : (hd_name){""};
     hd_name process = has_process ? hd_job_process_name(self->job, fault->slot, fault->proc) : task;
@@ -68,8 +70,8 @@ static json_t *describe(const hd_coordinator *self, const hd_fault *fault)
         "{ss? ss? ss? ss so ss? si si so}", "task", has_task ? task.text : NULL, "process",
         has_process ? process.text : NULL, "host",
         has_task ? hd_layout_host(self->layout, fault->slot) : NULL, "kind",
-        hd_faults[fault->kind].name, "message", hd_json_string(message), "hint", hint, "exit_status",
-        hd_faults[fault->kind].status ?: fault->status ?: HD_EXIT_FAILURE, "attempt",
+        hd_faults[kind].name, "message", hd_json_string(message), "hint", hint, "exit_status",
+        hd_faults[kind].status ?: fault->status ?: HD_EXIT_FAILURE, "attempt",
         hd_gang_attempt(self->gang), "lines", split_lines(hd_json_text(note, "lines", ""))));
 }
 

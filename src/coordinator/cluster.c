@@ -49,8 +49,8 @@ static double progress(void *context)
 }
 
 const hd_cluster_host hd_coordinator_for_clusters = {
-    hd_coordinator_notice, refused, deposed, placed, placement, has_joined,
-    hd_peers_share,        progress};
+    hd_coordinator_notice, refused,  deposed,          placed, placement, has_joined,
+    hd_peers_share,        progress, hd_eviction_begin};
 
 static int strikes_for(hd_fault_kind kind)
 {

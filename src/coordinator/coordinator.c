@@ -81,9 +81,12 @@ static void on_signal(int fd, short what, void *context)
     (void)what;
     hd_coordinator *self = context;
     for (struct signalfd_siginfo info; read(fd, &info, sizeof info) == sizeof info;) {
-        /* A cluster does this to kill the run, but also to move the coordinator. A reader asks it
-         * which. */
-        if (info.ssi_signo != SIGCHLD && self->engine->cluster) {
+        const hd_cluster *cluster = self->engine->cluster;
+        if (info.ssi_signo != SIGCHLD && cluster && cluster->inquire) {
+            cluster->inquire(self->slots, HD_OMEN_SIGNAL);
+        } else if (info.ssi_signo != SIGCHLD && cluster) {
+            /* It does this to kill the run, but also to move the coordinator. A reader asks it
+             * which. */
             hd_coordinator_for_clusters.deposed(self);
         } else if (info.ssi_signo != SIGCHLD) {
             HD_AUTO(text)
@@ -125,6 +128,8 @@ static int take_charge(hd_coordinator *self, int client, hd_error *err)
     if (hd_run_is_spooled(self->run) &&
         !(self->courier = hd_courier_start(self->loop, self->run, on_store_news, self, err)))
         return -1;
+    if (earlier.epoch)
+        hd_eviction_resume(self);
     hd_coordinator_handle(self, json_pack("{ss si sI sO*}", "event", "begun", "format", HD_FORMAT,
                                           "epoch", (json_int_t)self->lease.epoch, "application",
                                           json_object_get(self->lease.handle, "application")));
@@ -143,7 +148,7 @@ static void serve(hd_coordinator *self)
     hd_loop_after(heart.timer, HD_BEAT_MS);
     hd_peers_tell_client(self, hd_message_new("begun"));
     while (hd_gang_phase(self->gang) != HD_DONE && !self->deposed &&
-           event_base_loop(self->loop, EVLOOP_ONCE) == 0)
+           !hd_eviction_is_complete(self) && event_base_loop(self->loop, EVLOOP_ONCE) == 0)
         continue;
     event_free(signals);
     event_free(heart.timer);
@@ -183,6 +188,8 @@ static void wind_up(hd_coordinator *self)
 static void wind_up_on_cluster(hd_coordinator *self)
 {
     hd_run_release_space(self->run);
+    if (hd_eviction_is_complete(self))
+        hd_eviction_requeue(self);
     hd_error err;
     if (save_summary(self, &err) < 0)
         hd_error_print(&err);

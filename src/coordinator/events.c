@@ -90,6 +90,13 @@ static bool decode(hd_coordinator *self, json_t *event, hd_event *decoded)
     };
     if (type == HD_ON_FAULT || type == HD_ON_LOST || type == HD_ON_STOP)
         decoded->fault = decode_fault(self, event, decoded);
+    if (hd_json_flag(event, "after_eviction"))
+        decoded->fault = (hd_fault){HD_FAULT_PREEMPTED,
+                                    decoded->slot,
+                                    decoded->proc,
+                                    .host = -1,
+                                    .seen_ms = INT64_MAX / 2,
+                                    .note = decoded->fault.note};
     bool needs_process = type == HD_ON_EXITED || type == HD_ON_CLEARED;
     return type < HD_COUNT(names) && (!needs_process || decoded->proc >= 0);
 }
@@ -99,7 +106,7 @@ static json_t *describe_end(const hd_coordinator *self, const char *name)
     json_t *event = hd_message_new(name), *cause = hd_coordinator_cause(self);
     json_object_set_new(event, "cause", cause);
     hd_verdict verdict = hd_gang_verdict(self->gang);
-    bool stopped = verdict.count && verdict.causes[0].kind == HD_FAULT_STOPPED;
+    bool stopped = hd_equal(hd_json_text(cause, "kind", NULL), hd_faults[HD_FAULT_STOPPED].name);
     hd_json_set_text(event, "status",
                      !verdict.count ? "succeeded"
                      : stopped      ? "stopped"
@@ -175,6 +182,7 @@ static void step(hd_coordinator *self, json_t *event)
 
 void hd_coordinator_handle(hd_coordinator *self, json_t *event)
 {
+    hd_eviction_screen(self, event);
     json_array_append_new(self->pending, event);
     if (self->handling)
         return;

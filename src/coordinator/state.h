@@ -34,6 +34,7 @@ typedef struct {
     json_t *notes;   /* the events that describe faults; an hd_fault's note is an index */
     json_t *pending; /* events that arose while one was being handled */
     bool replaying, handling, deposed, saved, has_reserve;
+    bool evicted, returns; /* see hd_eviction */
     int64_t clock_offset_ms, latest_ms;
     struct event *tick, *save;
 
@@ -117,6 +118,17 @@ void hd_cluster_apply(hd_coordinator *self, const json_t *event);
 bool hd_cluster_admits(hd_coordinator *self, int slot, const json_t *joined);
 /* Gives the slot up if its agent has done what the events do not say. */
 void hd_cluster_check_history(hd_coordinator *self, int slot, const json_t *joined);
+
+/* eviction.c */
+void hd_eviction_begin(void *self, const hd_eviction *eviction);
+/* Sees an event before it is handled, and may handle an eviction first. */
+void hd_eviction_screen(hd_coordinator *self, json_t *event);
+/* Whether the attempt has closed, and the next is a successor's. */
+bool hd_eviction_is_complete(const hd_coordinator *self);
+/* Sends the agents away, and shows readers a run that waits in a queue. */
+void hd_eviction_requeue(hd_coordinator *self);
+/* In a successor, before it begins. */
+void hd_eviction_resume(hd_coordinator *self);
 
 /* relay.c: the logs of a run on a cluster, on their way in and out. Both answer on the link. */
 void hd_relay_store(hd_coordinator *self, hd_link *link, int slot, const json_t *piece);

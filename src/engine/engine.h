@@ -1,5 +1,6 @@
 #ifndef HD_ENGINE_ENGINE_H
 #define HD_ENGINE_ENGINE_H
+#include "base/env.h"
 #include "base/loop.h"
 #include "base/process.h"
 #include "gang/gang.h"
@@ -13,6 +14,14 @@ typedef struct {
     char *devices; /* the GPUs granted, as CUDA_VISIBLE_DEVICES; NULL for any that it can see */
 } hd_grant;
 
+/* A process of a task, among all such, and its instance among theirs. */
+typedef struct {
+    const hd_role *role;
+    int rank, world_size, local_rank;
+    int group, group_count;
+    const char *first_address; /* of the instance that holds rank 0 */
+} hd_standing;
+
 /* A slot on a cluster's node. */
 typedef struct {
     const char *host;
@@ -21,6 +30,11 @@ typedef struct {
     const char *log_dir; /* where the engine's own tools look for logs */
     const char *warning; /* for the user, of this node; or NULL */
     bool shares_files;   /* as its cluster does, so HOME and the job's workdir are the client's */
+    bool owns_scratch;   /* the engine does not remove it, so the slot must */
+    /* NULL if SIGTERM is the end. Otherwise it is a warning, which these words report. */
+    const char *warned;
+    /* Sets the engine's own variables for a process. May be NULL. */
+    void (*wire)(const hd_standing *standing, hd_env *env);
 } hd_remote;
 
 /* What a process needs to be the agents of some slots. All borrowed. */
@@ -50,6 +64,20 @@ typedef struct {
     const struct hd_cluster_host *cluster;
 } hd_engine_host;
 
+/* Why a cluster is about to take the coordinator and all slots away. */
+typedef struct {
+    hd_fault_kind kind;
+    const char *message, *hint;
+    bool returns; /* the run will get another coordinator, and this uses up no restart */
+} hd_eviction;
+
+/* What may be the first sign of that. */
+typedef enum {
+    HD_OMEN_SIGNAL,  /* the coordinator was told to end */
+    HD_OMEN_FAULT,   /* a process or a slot failed */
+    HD_OMEN_SILENCE, /* a slot has stopped answering, as when its node dies */
+} hd_omen;
+
 /* What it also lends an engine for a cluster. Each takes the host's context first. */
 typedef struct hd_cluster_host {
     void (*notice)(void *context, const char *fmt, ...) HD_PRINTF(2);
@@ -65,6 +93,9 @@ typedef struct hd_cluster_host {
     /* Keeps a private file of this name in every slot's scratch directory. */
     void (*share)(void *context, const char *name, const void *bytes, size_t len);
     double (*progress)(void *context); /* from 0 to 1 */
+    /* Stops the tasks with their grace time. If the run returns, `close` then gets a summary that
+     * is not final. */
+    void (*evict)(void *context, const hd_eviction *eviction);
 } hd_cluster_host;
 
 typedef struct {
@@ -79,6 +110,9 @@ typedef enum {
     HD_FATE_ALIVE,
     HD_FATE_KILLED, /* by the engine, at someone's wish */
     HD_FATE_DEAD,
+    HD_FATE_TIMED_OUT,
+    HD_FATE_PREEMPTED,
+    HD_FATE_OUT_OF_MEMORY,
 } hd_fate;
 
 /* The main functions of the roles, for an engine whose nodes start this program anew. */
@@ -111,6 +145,17 @@ typedef struct {
 
     /* The nodes see the client's files, so nothing is shipped unasked. */
     bool shares_files;
+
+    /* The rest may be NULL. */
+
+    /* In the coordinator, before the omen is acted on: calls `evict` if that is what it means.
+     * Without this, a signal ends the coordinator at once. */
+    void (*inquire)(void *engine, hd_omen omen);
+    /* The cause of an attempt that a successor finds cut short, which then uses up no restart. */
+    const char *requeued;
+    /* In the client, for a cluster that must not be asked often: whether a finished run's
+     * coordinator has given all back. */
+    bool (*has_closed)(const json_t *handle);
 } hd_cluster;
 
 typedef struct {

@@ -46,6 +46,9 @@ typedef struct {
     char *workdir, *python, *checkpoint_dir, *interface, *input;
     hd_strings tags, filesystems;
     char *acl_view, *acl_modify, *keytab, *principal;
+    char *account;
+    hd_strings sbatch;
+    int64_t time_ms, requeues, queue_timeout_ms; /* these stay HD_UNSET if not asked for */
     hd_port_range ports;
     json_t *env; /* name to value; null until resolved for one that comes from the caller */
     hd_strings outputs, muted;

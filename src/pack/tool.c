@@ -26,7 +26,8 @@ const char *hd_tool_choose(const char *const *names)
 
 /* Unlike a task, a tool stays in our process group, so that it can ask for a password and an
  * interrupt reaches it. */
-static int run(const char *const *argv, const char *dir, int out, int errors, hd_error *err)
+static int run(const char *const *argv, const char *dir, const hd_tool_terms *terms, int out,
+               int errors, hd_error *err)
 {
     pid_t pid = fork();
     if (pid < 0)
@@ -36,6 +37,12 @@ static int run(const char *const *argv, const char *dir, int out, int errors, hd
         sigemptyset(&none);
         sigprocmask(SIG_SETMASK, &none, NULL);
         prctl(PR_SET_PDEATHSIG, SIGKILL);
+        if (terms) {
+            environ = terms->envp;
+            setpgid(0, 0);
+            signal(SIGALRM, SIG_DFL);
+            alarm(terms->limit_s);
+        }
         if (dup2(out, STDOUT_FILENO) >= 0 && dup2(errors, STDERR_FILENO) >= 0 &&
             (!dir || chdir(dir) == 0))
             execvp(argv[0], (char *const *)argv);
@@ -46,6 +53,8 @@ static int run(const char *const *argv, const char *dir, int out, int errors, hd
     while (waitpid(pid, &status, 0) < 0)
         if (errno != EINTR)
             return hd_fail(err, errno, NULL, "waiting for %s", argv[0]);
+    if (terms && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+        return hd_fail(err, 0, NULL, "%s gave no answer in %u s", argv[0], terms->limit_s);
     if (WIFSIGNALED(status))
         return hd_fail(err, 0, NULL, "%s was ended by %s", argv[0],
                        hd_show_signal(WTERMSIG(status)).text);
@@ -55,7 +64,7 @@ static int run(const char *const *argv, const char *dir, int out, int errors, hd
 
 int hd_tool_run(const char *const *argv, const char *dir, hd_error *err)
 {
-    return run(argv, dir, STDERR_FILENO, STDERR_FILENO, err);
+    return run(argv, dir, NULL, STDERR_FILENO, STDERR_FILENO, err);
 }
 
 static char *read_back(int fd, size_t *len, hd_error *err)
@@ -66,17 +75,26 @@ static char *read_back(int fd, size_t *len, hd_error *err)
 
 char *hd_tool_ask(const char *const *argv, size_t *len, hd_error *err)
 {
+    return hd_tool_ask_on(NULL, argv, len, err);
+}
+
+char *hd_tool_ask_on(const hd_tool_terms *terms, const char *const *argv, size_t *len,
+                     hd_error *err)
+{
     HD_AUTO(fd) int out = memfd_create("stdout", MFD_CLOEXEC);
     HD_AUTO(fd) int errors = memfd_create("stderr", MFD_CLOEXEC);
     if (out < 0 || errors < 0) {
         hd_fail(err, errno, NULL, "starting %s", argv[0]);
         return NULL;
     }
-    if (run(argv, NULL, out, errors, err) == 0)
-        return read_back(out, len, err);
+    int result = run(argv, NULL, terms, out, errors, err);
     size_t said_len;
     hd_error ignored;
     HD_AUTO(text) char *said = read_back(errors, &said_len, &ignored);
+    if (result == 0 && said && terms && terms->shows_warnings)
+        fputs(said, stderr);
+    if (result == 0)
+        return read_back(out, len, err);
     if (said && said_len) {
         size_t start = said_len - HD_MIN(said_len, SHOWN_BYTES);
         HD_AUTO(text)

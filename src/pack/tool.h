@@ -1,5 +1,6 @@
 #ifndef HD_PACK_TOOL_H
 #define HD_PACK_TOOL_H
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
@@ -15,5 +16,15 @@ int hd_tool_run(const char *const *argv, const char *dir, hd_error *err);
 /* What a program prints on stdout, with a NUL after it; the caller frees. If it fails, the error
  * holds the end of its stderr. len may be NULL. */
 char *hd_tool_ask(const char *const *argv, size_t *len, hd_error *err);
+
+/* For a program that needs no terminal, and that an interrupt must not cut short. */
+typedef struct {
+    char **envp;
+    unsigned limit_s;
+    bool shows_warnings; /* its stderr goes to ours even if it succeeds */
+} hd_tool_terms;
+
+char *hd_tool_ask_on(const hd_tool_terms *terms, const char *const *argv, size_t *len,
+                     hd_error *err);
 
 #endif

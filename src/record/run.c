@@ -204,10 +204,12 @@ char *hd_run_store(const hd_run *run)
     return hd_copy_part(run->url, strlen(run->url) - strlen("/runs/") - strlen(run->id));
 }
 
-/* NULL for what cannot be an alias, which starts with a letter. */
+/* NULL for what cannot be an alias, which starts with a letter or is a number. */
 static char *alias_url(const char *store, const char *alias)
 {
-    bool fits = isalpha((unsigned char)*alias) && !strchr(alias, '/') && !hd_equal(alias, "last");
+    bool is_number = *alias && !alias[strspn(alias, "0123456789")];
+    bool fits = (isalpha((unsigned char)*alias) || is_number) && !strchr(alias, '/') &&
+                !hd_equal(alias, "last");
     return fits ? hd_format("%s/aliases/%s", store, alias) : NULL;
 }
 
@@ -220,7 +222,12 @@ int hd_run_add_alias(const hd_run *run, const char *alias, hd_error *err)
 int hd_run_remove_alias(const hd_run *run, const char *alias, hd_error *err)
 {
     HD_AUTO(text) char *store = hd_run_store(run), *url = alias_url(store, alias);
-    return url && hd_fs_remove(url, false, err) < 0 && err->cause != ENOENT ? -1 : 0;
+    size_t len;
+    HD_AUTO(text) char *meant = url ? hd_fs_load(url, HD_KIB, &len, err) : NULL;
+    /* An engine may give one name to several runs. */
+    return hd_equal(meant, run->id) && hd_fs_remove(url, false, err) < 0 && err->cause != ENOENT
+               ? -1
+               : 0;
 }
 
 hd_run *hd_run_find(const char *store, const char *name, hd_error *err)

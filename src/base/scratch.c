@@ -1,4 +1,4 @@
-#include "agent/scratch.h"
+#include "base/scratch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -42,6 +42,11 @@ static void remove_abandoned(const char *parent)
 int hd_scratch_make(hd_scratch *scratch, const char *run_id, hd_error *err)
 {
     const char *parent = access("/dev/shm", W_OK) == 0 ? "/dev/shm" : hd_getenv("TMPDIR") ?: "/tmp";
+    return hd_scratch_make_in(scratch, parent, run_id, err);
+}
+
+int hd_scratch_make_in(hd_scratch *scratch, const char *parent, const char *run_id, hd_error *err)
+{
     remove_abandoned(parent);
     HD_AUTO(text) char *path = hd_format("%s/" PREFIX "%s-XXXXXX", parent, run_id);
     if (!mkdtemp(path))

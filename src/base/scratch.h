@@ -1,5 +1,5 @@
-#ifndef HD_AGENT_SCRATCH_H
-#define HD_AGENT_SCRATCH_H
+#ifndef HD_BASE_SCRATCH_H
+#define HD_BASE_SCRATCH_H
 #include "base/error.h"
 
 /* A private folder for what processes share, in memory where it can be. One whose agent was killed
@@ -10,6 +10,8 @@ typedef struct {
 } hd_scratch;
 
 int hd_scratch_make(hd_scratch *scratch, const char *run_id, hd_error *err);
+/* The same on a disk of the caller's choice. */
+int hd_scratch_make_in(hd_scratch *scratch, const char *parent, const char *run_id, hd_error *err);
 void hd_scratch_remove(hd_scratch *scratch);
 
 #endif
