@@ -37,9 +37,10 @@ const hd_command hd_command_run = {
                                HD_START_FLAGS,
                                {0}},
     .more_flags = hd_cli_job_flags,
-    .foreign_flags = (const char *const[]){"--nproc", "use --procs", "--nnodes", "use -n", "--max",
-                                           "use --restarts", "-m",
-                                           "write `python -m MODULE` as the program", NULL},
+    .foreign_flags =
+        (const char *const[]){"--nproc", "use --procs", "--nnodes", "use -n", "--max",
+                              "use --restarts", "--partition", "use --queue", "--constraint",
+                              "use --label", "-m", "write `python -m MODULE` as the program", NULL},
     .most_words = HD_ANY_WORDS,
     .ends_in_program = true,
     .run = run,

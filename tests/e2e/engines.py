@@ -23,7 +23,7 @@ class Engine:
 
     def flags(self, environment=None):
         """Selects the engine, and puts a `./dev tools` environment first on the tasks' PATH."""
-        if self.cluster:
+        if self.cluster and self.name != "slurm":  # whose nodes share our files and variables
             pyenv = tools(environment) if environment else "none"
             return ["--on", self.name, "--memory", "1g", "--pyenv", pyenv]
         if environment:
@@ -35,3 +35,11 @@ class Engine:
 def engine(request, howdah):
     name = request.param
     return Engine(name, howdah, None if name == "local" else request.getfixturevalue(name))
+
+
+# The fixture has the engines that most tests need. With this mark, a test runs on all.
+on_every_engine = pytest.mark.parametrize(
+    "engine",
+    ["local", *(pytest.param(name, marks=pytest.mark.full) for name in ["yarn", "slurm"])],
+    indirect=True,
+)

@@ -7,7 +7,10 @@ import subprocess
 import sys
 
 import pytest
+from engines import on_every_engine
 from support import wait_for
+
+pytestmark = on_every_engine
 
 
 @pytest.fixture

@@ -1,0 +1,141 @@
+/* Slurm sends SIGTERM for a cancellation, a time limit, a preemption, a failed node and a requeue
+ * alike, so the controller is asked which it was. Otherwise it is asked twice in a job's life: for
+ * the time limit, and shortly before that whether it still stands. */
+#include "engine/slurm/slurm.h"
+
+/* A run that is over by then asks nothing. */
+enum { FIRST_LOOK_MS = 1000, RETRY_MS = 60000, SLACK_MS = 2000 };
+
+struct hd_lookout {
+    const hd_engine_host *host;
+    const char *id;
+    int restarts; /* of the job, before this coordinator */
+    struct event *look;
+    hd_slurm_status known; /* empty at first */
+};
+
+static bool may_requeue(const hd_lookout *self)
+{
+    return !hd_slurm_own.inside && self->restarts < self->host->job->requeues;
+}
+
+static void evict(const hd_lookout *self, hd_fault_kind kind, const char *words, bool requeued)
+{
+    bool returns = requeued || (kind != HD_FAULT_STOPPED && may_requeue(self));
+    const char *hint = returns || kind == HD_FAULT_STOPPED ? NULL
+                       : hd_slurm_own.inside
+                           ? "go on in another allocation with `howdah rerun --resume`"
+                       : kind == HD_FAULT_TIMEOUT
+                           ? "raise --time or --requeues; `howdah rerun --resume` goes on from here"
+                           : "raise --requeues; `howdah rerun --resume` goes on from here";
+    HD_AUTO(text) char *message = hd_format("Slurm job %s %s", self->id, words);
+    self->host->cluster->evict(self->host->context, &(hd_eviction){kind, message, hint, returns});
+}
+
+static hd_fault_kind kind_of(hd_fate fate)
+{
+    return fate == HD_FATE_KILLED          ? HD_FAULT_STOPPED
+           : fate == HD_FATE_TIMED_OUT     ? HD_FAULT_TIMEOUT
+           : fate == HD_FATE_PREEMPTED     ? HD_FAULT_PREEMPTED
+           : fate == HD_FATE_OUT_OF_MEMORY ? HD_FAULT_OOM
+                                           : HD_FAULT_LOST;
+}
+
+static bool was_requeued(const hd_lookout *self, const hd_slurm_status *status)
+{
+    return !hd_slurm_own.inside && status->restarts > self->restarts;
+}
+
+/* False if the job is going on. */
+static bool heed(const hd_lookout *self, const hd_slurm_status *status)
+{
+    const char *words;
+    hd_fate fate = hd_slurm_ending(status, &words);
+    bool requeued = was_requeued(self, status);
+    if (requeued && (fate == HD_FATE_KILLED || fate == HD_FATE_ALIVE))
+        evict(self, HD_FAULT_LOST, "was requeued, by someone or because a node failed", true);
+    else if (fate != HD_FATE_ALIVE)
+        evict(self, kind_of(fate), words, requeued);
+    return requeued || fate != HD_FATE_ALIVE;
+}
+
+void hd_lookout_inquire(hd_lookout *self, hd_omen omen)
+{
+    hd_error err;
+    hd_slurm_status status;
+    bool is_known = hd_slurm_status_of(hd_slurm_own.handle, &status, &err) == 0;
+    if (is_known && heed(self, &status))
+        return;
+    if (omen == HD_OMEN_SIGNAL && is_known)
+        evict(self, HD_FAULT_STOPPED, "was stopped by a signal to its coordinator", false);
+    else if (omen == HD_OMEN_SIGNAL)
+        evict(self, HD_FAULT_LOST, "was ended, and the controller does not say why", false);
+    /* Slurm takes minutes to give a node up, and until then no restart could use the allocation. */
+    else if (omen == HD_OMEN_SILENCE && may_requeue(self))
+        evict(self, HD_FAULT_LOST, "has a node that has been silent for a minute", false);
+}
+
+/* Otherwise Slurm would go on requeueing it by itself. */
+static void forbid_requeue(const hd_lookout *self)
+{
+    HD_AUTO(text) char *job = hd_format("JobId=%s", self->id);
+    hd_error ignored; /* the run is then merely requeued once more */
+    free(hd_slurm_ask((const char *[]){"scontrol", "update", job, "Requeue=0", NULL}, &ignored));
+}
+
+HD_CALLBACK(on_look)
+{
+    hd_lookout *self = context;
+    const hd_job *job = self->host->job;
+    bool is_first = !self->known.state[0];
+    hd_error ignored;
+    if (hd_slurm_status_of(hd_slurm_own.handle, &self->known, &ignored) < 0) {
+        if (is_first) {
+            hd_loop_after(self->look, RETRY_MS);
+            return;
+        }
+        self->known.left_ms = 0; /* the limit that we know of is near */
+    }
+    if (is_first && job->requeues > 0 && !may_requeue(self))
+        forbid_requeue(self);
+    if (heed(self, &self->known) || self->known.left_ms < 0)
+        return;
+    /* However long the grace time, some of the job is left for work. */
+    int64_t lead_ms = HD_MIN(job->grace_ms + HD_SLURM_WIND_UP_MS, self->known.limit_ms * 9 / 10);
+    if (self->known.left_ms > lead_ms + SLACK_MS) {
+        hd_loop_after(self->look, self->known.left_ms - lead_ms);
+        return;
+    }
+    HD_AUTO(text)
+    char *words = hd_format("is about to reach its time limit of %s",
+                            hd_show_duration(self->known.limit_ms).text);
+    evict(self, HD_FAULT_TIMEOUT, words, false);
+}
+
+hd_lookout *hd_lookout_new(const hd_engine_host *host)
+{
+    hd_lookout *self = HD_NEW(hd_lookout);
+    *self = (hd_lookout){host, hd_json_text(hd_slurm_own.handle, "application", ""),
+                         (int)hd_slurm_number("SLURM_RESTART_COUNT", 0),
+                         hd_loop_timer(host->loop, on_look, self)};
+    hd_loop_after(self->look, FIRST_LOOK_MS);
+    return self;
+}
+
+int hd_lookout_requeue(const hd_lookout *self, hd_error *err)
+{
+    hd_slurm_status status;
+    const char *words;
+    if (hd_slurm_status_of(hd_slurm_own.handle, &status, err) == 0 &&
+        (was_requeued(self, &status) || hd_slurm_ending(&status, &words) == HD_FATE_KILLED))
+        return 0;
+    HD_AUTO(text)
+    char *answer = hd_slurm_ask((const char *[]){"scontrol", "requeue", self->id, NULL}, err);
+    return answer ? 0 : hd_wrap(err, "requeueing the job");
+}
+
+void hd_lookout_free(hd_lookout *self)
+{
+    event_free(self->look);
+    free(self);
+}

@@ -1,0 +1,207 @@
+/* One srun, which starts the slots of one shape, and what its messages say of them. */
+#include <errno.h>
+#include <event2/buffer.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "engine/slurm/slurm.h"
+#include "pack/self.h"
+
+enum { EXIT_MS = 5000, LONGEST_LINE = 500 };
+
+struct hd_srun {
+    hd_srun_owner owner;
+    int number;
+    hd_shape shape;
+    pid_t pid;
+    int output; /* its stdout and stderr, and those of the keepers */
+    struct event *readable;
+    struct evbuffer *unread;
+    json_t *last_words; /* a task's number to its keeper's */
+    char *complaint;    /* srun's or Slurm's first */
+    bool out_of_memory;
+};
+
+static void add_options(const hd_srun *self, hd_strings *words)
+{
+    const hd_job *job = self->owner.host->job;
+    const hd_role *role = self->shape.role;
+    bool inside = hd_slurm_own.inside;
+    /* The last two keep a site's defaults from ending the other tasks when one ends. */
+    for (const char *const *word =
+             (const char *[]){"srun", "--label", "--input=none", "--export=ALL", "--mpi=none",
+                              "--chdir=/", "--kill-on-bad-exit=0", "--wait=0", NULL};
+         *word; word++)
+        hd_strings_add(words, *word);
+    hd_strings_take(words, hd_format("--job-name=%s", role->name));
+    hd_shape_describe(&self->shape, hd_shape_cores(job, &self->shape, inside), words);
+    /* All that the job has. The agents enforce each task's own limit. */
+    hd_strings_add(words, "--mem=0");
+    /* A step that names no GPUs has the job's, unbound: see enter.c. --gpu-bind=none will not do,
+     * since Slurm 22.05 then leaves CUDA_VISIBLE_DEVICES unset. */
+    if (inside && role->gpus > 0)
+        hd_strings_take(words, hd_format("--gpus-per-task=%" PRId64, role->gpus));
+    int shapes = hd_shapes_of(job).count;
+    if (shapes > 1 && hd_slurm_number("SLURM_HET_SIZE", 0) == shapes)
+        hd_strings_take(words, hd_format("--het-group=%d", self->number));
+    else if (shapes > 1 && role->gpus <= 0)
+        hd_strings_add(words, "--gres=none");
+    if (inside && role->label)
+        hd_strings_take(words, hd_format("--constraint=%s", role->label));
+    /* The caller's own step, such as that of `srun --pty bash`, holds what we need. */
+    if (inside && hd_getenv("SLURM_STEP_ID"))
+        hd_strings_add(words, "--overlap");
+}
+
+static void set_variables(const hd_srun *self, int grant, hd_env *env)
+{
+    /* These are options to srun, and describe the caller's tasks or the job's first component. */
+    if (hd_slurm_own.inside || hd_getenv("SLURM_HET_SIZE"))
+        hd_slurm_unset(env,
+                       (const char *[]){"SLURM_NTASKS", "SLURM_NPROCS", "SLURM_NNODES",
+                                        "SLURM_JOB_NUM_NODES", "SLURM_CPUS_PER_", "SLURM_CPU_BIND",
+                                        "SLURM_DISTRIBUTION", "SLURM_STEP", NULL});
+    hd_slurm_unset(env, (const char *[]){"SLURM_MEM_PER_", "SLURM_GPUS", "SLURM_TRES_",
+                                         "SLURM_STDOUTMODE", "SLURM_STDERRMODE",
+                                         "SLURM_SRUN_REDUCE_TASK_EXIT_MSG", NULL});
+    HD_AUTO(json)
+    json_t *step = json_pack("{si si ss ss}", "shape", self->number, "grant", grant, "address",
+                             self->owner.host->address, "place", hd_getenv("SLURM_JOB_ID"));
+    HD_AUTO(text) char *text = hd_json_line(step);
+    hd_env_set(env, HD_SLURM_STEP, text);
+}
+
+static void tell(hd_srun *self, int64_t task, const char *how)
+{
+    HD_AUTO(text) char *key = hd_format("%" PRId64, task);
+    bool oom = self->out_of_memory || hd_equal(how, "Out Of Memory");
+    HD_AUTO(text)
+    char *words = oom ? hd_format("ran out of memory, and Slurm killed it: %s", how)
+                      : hd_format("was lost: %s", hd_json_text(self->last_words, key, how));
+    int slot = hd_shape_slot(self->owner.host->job, &self->shape, task);
+    if (slot >= 0 || task < 0)
+        self->owner.ended(self->owner.context, self->number, slot,
+                          oom ? HD_FAULT_OOM : HD_FAULT_LOST, words);
+}
+
+/* As in "srun: error: node1: tasks 0-2,5: Killed". False for any other line. */
+static bool hear_of_exits(hd_srun *self, const char *line)
+{
+    char *at = strstr(line, ": task ") ?: strstr(line, ": tasks ");
+    const char *how = at ? strstr(at + 1, ": ") : NULL;
+    if (!hd_starts_with(line, "srun: error: ") || !how)
+        return false;
+    how += strlen(": ");
+    HD_AUTO(text) char *words = hd_format("srun says \"%s\"", how);
+    for (at = strchr(at + strlen(": "), ' '); *at == ' ' || *at == ',';) {
+        int64_t first = strtoll(at + 1, &at, 10),
+                last = *at == '-' ? strtoll(at + 1, &at, 10) : first;
+        for (int64_t task = HD_MAX(first, 0); task <= last && task < self->shape.tasks; task++)
+            tell(self, task, hd_equal(how, "Out Of Memory") ? how : self->complaint ?: words);
+    }
+    return true;
+}
+
+static void hear(hd_srun *self, const char *line)
+{
+    fprintf(stderr, "%s\n", line);
+    char *rest;
+    HD_AUTO(text) char *task = hd_format("%lld", strtoll(line, &rest, 10));
+    const char *error = strstr(line, "error: ");
+    if (rest > line && hd_starts_with(rest, ": howdah: ")) {
+        hd_json_set_text(self->last_words, task, rest + strlen(": howdah: "));
+    } else if (strstr(line, "step creation temporarily disabled")) {
+        const hd_engine_host *host = self->owner.host;
+        host->cluster->notice(host->context, "waiting for other steps to free the allocation");
+    } else if (!hear_of_exits(self, line) && error && !strcasestr(line, "mpi")) {
+        bool oom = strstr(line, "exceeded memory limit") || strstr(line, "oom-kill") ||
+                   strstr(line, "oom_kill");
+        self->out_of_memory = self->out_of_memory || oom;
+        if (!self->complaint || oom)
+            hd_replace(&self->complaint, error + strlen("error: "));
+    }
+}
+
+HD_CALLBACK(on_readable)
+{
+    hd_srun *self = context;
+    int got = evbuffer_read(self->unread, self->output, -1);
+    size_t len;
+    for (char *line; (line = evbuffer_readln(self->unread, &len, EVBUFFER_EOL_LF)); free(line)) {
+        HD_AUTO(text) char *printable = hd_text_printable(line, HD_MIN(len, LONGEST_LINE));
+        hear(self, printable);
+    }
+    if (got > 0)
+        return;
+    hd_loop_drop(&self->readable);
+    const char *first =
+        json_string_value(json_object_iter_value(json_object_iter(self->last_words)));
+    tell(self, -1, self->complaint ?: first ?: "its step ended");
+}
+
+static int spawn(hd_srun *self, int grant, hd_error *err)
+{
+    HD_AUTO(text) char *srun = hd_process_find("srun", getenv("PATH"), "/", X_OK);
+    if (!srun)
+        return hd_fail(err, errno, NULL, "looking for srun");
+    HD_AUTO(strings) hd_strings words = {0};
+    add_options(self, &words);
+    char *program = hd_self_path(err);
+    if (!program)
+        return -1;
+    hd_strings_take(&words, program);
+    hd_strings_add(&words, "node");
+    hd_strings_add(&words, "slurm");
+    hd_strings_add(&words, self->owner.host->run->id);
+    HD_AUTO(env) hd_env env = {0};
+    set_variables(self, grant, &env);
+    HD_AUTO(memory) char **envp = hd_env_list(&env);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return hd_fail(err, errno, "check `ulimit -n`", "starting srun");
+    self->output = ends[0];
+    HD_AUTO(fd) int theirs = ends[1];
+    self->pid = hd_process_spawn(&(hd_spawn){srun, words.items, envp, "/", theirs, theirs});
+    return self->pid < 0 ? hd_fail(err, errno, NULL, "starting srun") : 0;
+}
+
+hd_srun *hd_srun_start(hd_srun_owner owner, int shape, int grant, hd_error *err)
+{
+    hd_srun *self = HD_NEW(hd_srun);
+    *self = (hd_srun){owner,
+                      shape,
+                      hd_shapes_of(owner.host->job).items[shape],
+                      .output = -1,
+                      .unread = hd_must(evbuffer_new()),
+                      .last_words = hd_must(json_object())};
+    if (spawn(self, grant, err) < 0) {
+        hd_srun_free(self, 0);
+        return NULL;
+    }
+    self->readable = hd_loop_watch(owner.host->loop, self->output, on_readable, self);
+    return self;
+}
+
+void hd_srun_cancel(hd_srun *srun)
+{
+    kill(srun->pid, SIGTERM);
+}
+
+void hd_srun_free(hd_srun *srun, int64_t patience_ms)
+{
+    if (!srun)
+        return;
+    for (const int *signal = (const int[]){SIGTERM, SIGKILL, 0};
+         *signal && srun->pid > 0 && !hd_process_wait(srun->pid, patience_ms, NULL); signal++) {
+        kill(srun->pid, *signal);
+        patience_ms = EXIT_MS;
+    }
+    hd_loop_drop(&srun->readable);
+    hd_drop_fd(&srun->output);
+    evbuffer_free(srun->unread);
+    json_decref(srun->last_words);
+    free(srun->complaint);
+    free(srun);
+}

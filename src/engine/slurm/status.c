@@ -1,0 +1,94 @@
+#include <errno.h>
+#include <string.h>
+
+#include "engine/slurm/slurm.h"
+
+/* The reason and the script come last, since either may hold anything. */
+static const char FIELDS[] = "--Format=State:|,RestartCnt:|,PreemptTime:|,TimeLeft:|,TimeLimit:|,"
+                             "StartTime:|,Reason:|,Command:|";
+
+/* From "[[DAYS-]HOURS:]MINUTES:SECONDS". A job that is over its limit has "INVALID" left. */
+static int64_t read_time_ms(const char *text)
+{
+    if (!strchr(text, ':'))
+        return hd_equal(text, "INVALID") ? 0 : -1;
+    char *at = (char *)text;
+    int64_t days = strchr(text, '-') ? strtoll(text, &at, 10) : 0, seconds = 0;
+    for (at += *at == '-'; *at; at += *at != '\0')
+        seconds = seconds * 60 + strtoll(at, &at, 10);
+    return (days * 86400 + seconds) * 1000;
+}
+
+static const char *next_field(char **line)
+{
+    return strsep(line, "|") ?: "";
+}
+
+/* Ids are used again, and other clusters that share the store have the same ones. */
+static bool read_line(const json_t *handle, char *line, hd_slurm_status *status)
+{
+    HD_AUTO(text)
+    char *script = hd_format("|%s/" HD_SLURM_SCRIPT, hd_json_text(handle, "folder", ""));
+    if (!strchr(line, '|') || (!hd_json_flag(handle, "inside") && !strstr(line, script)))
+        return false;
+    snprintf(status->state, sizeof status->state, "%s", next_field(&line));
+    status->restarts = (int)strtol(next_field(&line), NULL, 10);
+    status->preempted = strchr(next_field(&line), ':');
+    status->left_ms = read_time_ms(next_field(&line));
+    status->limit_ms = read_time_ms(next_field(&line));
+    snprintf(status->start, sizeof status->start, "%s", next_field(&line));
+    snprintf(status->reason, sizeof status->reason, "%s", next_field(&line));
+    return true;
+}
+
+int hd_slurm_status_of(const json_t *handle, hd_slurm_status *status, hd_error *err)
+{
+    const char *id = hd_json_text(handle, "application", "");
+    HD_AUTO(text) char *jobs = hd_format("--jobs=%s", id);
+    HD_AUTO(text)
+    char *answer = hd_slurm_ask_about(
+        handle, (const char *[]){"squeue", "--noheader", "--states=all", jobs, FIELDS, NULL}, err);
+    if (!answer && !strstr(err->text, "Invalid job id"))
+        return -1;
+    for (char *rest = answer, *line; (line = strsep(&rest, "\n"));)
+        if (read_line(handle, line, status))
+            return 0;
+    hd_fail(err, 0, NULL, "Slurm does not know job %s", id);
+    err->cause = ENOENT;
+    return -1;
+}
+
+hd_fate hd_slurm_ending(const hd_slurm_status *status, const char **words)
+{
+    /* While a job's processes are being ended, its state is COMPLETING and only the reason tells.
+     */
+    static const struct {
+        const char *state, *reason;
+        hd_fate fate;
+        const char *words;
+    } endings[] = {
+        {"PREEMPTED", NULL, HD_FATE_PREEMPTED, "was preempted"},
+        {"TIMEOUT", "TimeLimit", HD_FATE_TIMED_OUT, "reached its time limit"},
+        {"DEADLINE", "DeadLine", HD_FATE_TIMED_OUT, "could not finish by its deadline"},
+        {"OUT_OF_MEMORY", "OutOfMemory", HD_FATE_OUT_OF_MEMORY, "went over its memory limit"},
+        {"NODE_FAIL", "NodeDown", HD_FATE_DEAD, "lost a node"},
+        {"BOOT_FAIL", NULL, HD_FATE_DEAD, "was given a node that did not boot"},
+        {"CANCELLED", NULL, HD_FATE_KILLED, "was cancelled"},
+        {"FAILED", NULL, HD_FATE_DEAD, "failed"},
+        {"COMPLETED", NULL, HD_FATE_DEAD, "ended"},
+        {"COMPLETING", NULL, HD_FATE_KILLED, "was cancelled"},
+    };
+    bool is_running = hd_equal(status->state, "RUNNING");
+    bool is_ending = hd_equal(status->state, "COMPLETING");
+    const char *state =
+        status->preempted && (is_running || is_ending) ? "PREEMPTED" : status->state;
+    for (size_t i = 0; i < HD_COUNT(endings); i++) {
+        if (hd_equal(state, endings[i].state) ||
+            (is_ending && hd_equal(status->reason, endings[i].reason))) {
+            *words = endings[i].words;
+            return endings[i].fate;
+        }
+    }
+    *words = "is going on";
+    return HD_FATE_ALIVE;
+}
