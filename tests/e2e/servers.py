@@ -187,6 +187,8 @@ class Yarn:
             for application in applications
             for path in self.folder.glob(f"sanitizer/*{application.removeprefix('application')}_*")
         ]
+        # Each store may hold an environment of gigabytes.
+        self.howdah("fs", "rm", "-r", self.store, env=self.variables, status=None)
         assert_no_findings(findings)
 
     def ask(self, manager, path, body=None, method=None):
