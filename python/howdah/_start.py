@@ -12,7 +12,10 @@ if __name__ == "__main__":
             "hint: ship an environment with the caller's version of Python, or run a script"
         )
     # This package and cloudpickle must be the caller's. For all else, the environment comes first.
-    sys.path[0] = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    package = os.path.dirname(os.path.abspath(__file__))
+    if os.path.realpath(sys.path[0]) == os.path.realpath(package):
+        del sys.path[0]
+    sys.path.insert(0, os.path.dirname(package))
     from howdah._task import main
 
     sys.path.append(sys.path.pop(0))

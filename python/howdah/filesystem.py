@@ -63,8 +63,10 @@ def _root_of(url: str) -> str:
 def resolve_filesystem_and_path(uri: Path, **kwargs: Any) -> tuple[FileSystem, str]:
     """The filesystem that holds a URL or a local path, and the path within it."""
     text = os.fspath(uri).removeprefix("file://")
+    if not text:
+        raise UsageError("the path is empty")
     root = _root_of(text)
-    return FileSystem(root, **kwargs), text[len(root) :] or ("/" if root else ".")
+    return FileSystem(root, **kwargs), text[len(root) :] or "/"
 
 
 class FileSystem(AbstractFileSystem):  # type: ignore[misc]
@@ -105,6 +107,11 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
             return text.rstrip("/") if text.rstrip("/").startswith(root) else text
         if not self.root:
             return os.path.abspath(text)
+        if text and not root and not text.startswith("/"):
+            raise UsageError(
+                f"{text} is relative, and {self.root} has no working directory\n"
+                "hint: give a path that starts with a slash, or a whole URL"
+            )
         return "/" + text[len(root) :].strip("/")
 
     def _parent(self, path: Path) -> str:

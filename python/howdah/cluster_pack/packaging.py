@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import importlib.metadata
 import importlib.util
 import json
@@ -11,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
 from howdah import _program, _server
 from howdah._errors import Error, UsageError
@@ -92,8 +94,10 @@ class PexPacker(Packer):
     def _build(self, output: str, *words: str) -> str:
         if not importlib.util.find_spec("pex"):
             raise Error("pex is not installed\nhint: pip install pex, or name a .tar.gz instead")
-        command = [sys.executable, "-m", "pex", "--inherit-path=fallback", "-o", output, *words]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+        command = [sys.executable, "-m", "pex", "--inherit-path=fallback", "--use-pip-config"]
+        done = subprocess.run(
+            [*command, "-o", output, *words], stdin=subprocess.DEVNULL, capture_output=True
+        )
         if done.returncode:
             raise Error(f"pex could not build the archive:\n{done.stderr.decode(errors='replace')}")
         return output
@@ -115,7 +119,13 @@ class PexPacker(Packer):
         return self._build(output, *words, *requirements_of_env(additional, [*ignored, "pip"]))
 
     def pack_from_spec(self, spec_file: str, output: str) -> str:
-        return self._build(output, "-r", os.path.abspath(spec_file))
+        spec = Path(spec_file).absolute()
+        if not (content := spec.read_bytes()).startswith(codecs.BOM_UTF8):
+            return self._build(output, "-r", str(spec))
+        # pex cannot read the mark. The copy lies where the spec's relative paths still hold.
+        with tempfile.NamedTemporaryFile(dir=spec.parent, suffix=".txt", buffering=0) as copy:
+            copy.write(content.removeprefix(codecs.BOM_UTF8))
+            return self._build(output, "-r", copy.name)
 
 
 class ArchivePacker(Packer):

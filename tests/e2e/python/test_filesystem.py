@@ -222,6 +222,10 @@ def test_a_url_under_another_root_leads_where_it_says(on_hdfs, howdah):
     local, _ = resolve_filesystem_and_path(howdah.cwd)
     assert local.cat_file(f"hdfs://{top}/file") == b"remote"
     assert not local.exists(f"{top}/file")
+    with pytest.raises(UsageError, match="is relative"):
+        fs.rm(top.lstrip("/"), recursive=True)
+    with pytest.raises(UsageError, match="empty"):
+        resolve_filesystem_and_path("")
 
 
 @needs_s3

@@ -212,3 +212,53 @@ def test_a_shipped_environment_needs_neither_howdah_nor_cloudpickle(howdah, adop
 def test_a_local_function_writes_where_its_caller_stands(howdah, adopt):
     api.run(lambda: open("made", "w").close())
     assert (howdah.cwd / "made").exists()
+
+
+@pytest.mark.full
+def test_a_function_reaches_hdfs_under_kerberos(yarn_kerberos, adopt):
+    def work(url):
+        fs, path = api.filesystem.resolve_filesystem_and_path(url)
+        fs.pipe_file(path, b"by token")
+        return "KRB5CCNAME" in os.environ
+
+    adopt()
+    url = yarn_kerberos.store / "proof"
+    assert api.run(work, args=[url], on="yarn", memory="512m", filesystem=url) == [False]
+    assert api.filesystem.FileSystem().cat_file(url) == b"by token"
+    with pytest.raises(api.Error, match="^filesystem: .*scheme"):
+        api.run(work, args=[url], on="yarn", memory="512m", filesystem="hfds:///")
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+def test_in_a_notebook(howdah, python):
+    script = """
+        import json, sys
+        from jupyter_client.manager import start_new_kernel
+
+        manager, client = start_new_kernel(transport="ipc")
+
+        def cell(code):
+            shown = {}
+
+            def note(message):
+                content = message["content"]
+                shown.update(content.get("data", {}))
+                shown["text"] = shown.get("text", "") + content.get("text", "")
+                if "[worker-0] asleep" in content.get("text", ""):
+                    manager.interrupt_kernel()
+
+            return shown, client.execute_interactive(code, output_hook=note, timeout=200)["content"]
+
+        cell("import howdah, time\\nSCALE = 7\\ndef ratio(x):\\n    return SCALE / x")
+        shown, _ = cell("howdah.run(lambda: (print('hi'), ratio(2))[1], n=2)")
+        assert shown["text/plain"] == "[3.5, 3.5]" and "[worker-1] hi" in shown["text"], shown
+        _, reply = cell("howdah.run(ratio, args=[0])")
+        assert reply["ename"] == "ZeroDivisionError", reply
+        assert "in ratio\\n    return SCALE / x" in "".join(reply["traceback"]), reply
+        _, reply = cell("howdah.run(lambda: (print('asleep'), time.sleep(250)))")
+        assert reply["ename"] == "KeyboardInterrupt", reply
+        assert "lambda: stopped" in cell("howdah.Run()")[0]["text/html"]
+        manager.shutdown_kernel(now=True)
+    """
+    python("jupyter", script, env={"IPYTHONDIR": howdah.cwd, "JUPYTER_DATA_DIR": howdah.cwd})

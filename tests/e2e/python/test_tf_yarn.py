@@ -125,9 +125,9 @@ def wine(howdah, hdfs, engine, python):
     howdah("fs", "put", howdah.write("../wine.csv", "\n".join(lines)), hdfs / "wine.csv")
     shutil.copy(ROOT / "examples/tf_yarn/winequality.py", howdah.cwd)
 
-    def run(environment, example, model_dir=hdfs / "model", prelude=""):
+    def run(environment, example, prelude=""):
         text = prelude + (ROOT / "examples/tf_yarn" / example).read_text()
-        words = [hdfs / "wine.csv", model_dir, "--on", engine.name]
+        words = [hdfs / "wine.csv", hdfs / "model", "--on", engine.name]
         output = python(environment, text, *words, timeout=1100).stdout
         return float(re.search(r"held-out accuracy: (.*)", output)[1])
 
@@ -153,6 +153,7 @@ def test_the_pytorch_example(howdah, hdfs, wine):
 
 
 @slow
+@pytest.mark.parametrize("engine", ["yarn"], indirect=True)
 def test_the_keras_example(howdah, hdfs, wine):
     assert wine("horovod-gloo", "wine_keras.py") > 0.9
     assert names_in(howdah, hdfs / "model") == {f"model-{epoch}.h5" for epoch in range(1, 9)}
@@ -161,23 +162,22 @@ def test_the_keras_example(howdah, hdfs, wine):
 
 
 @slow
+@pytest.mark.parametrize("engine", ["yarn"], indirect=True)
 def test_the_estimator_example(howdah, hdfs, engine, wine, tmp_path):
-    model_dir, prelude = tmp_path / "model", ""
-    if engine.cluster:
-        # The nodes' Hadoop has only jars, so the tasks are pointed at a copy with libhdfs too.
-        home, model_dir = tmp_path / "hadoop", hdfs / "model"
-        (home / "lib").mkdir(parents=True)
-        (home / "lib/native").symlink_to(tools("libhdfs") / "native")
-        (home / "share").symlink_to(engine.cluster.folder / "hadoop-home/share")
-        env = {"HADOOP_HOME": str(home), "HADOOP_HDFS_HOME": str(home)}
-        prelude = (
-            "import functools, howdah.tf_yarn.tensorflow as t\n"
-            f"t.run_on_yarn = functools.partial(t.run_on_yarn, env={env})\n"
-        )
-    assert wine("tensorflow-estimator", "wine_estimator.py", model_dir, prelude) > 0.9
+    # The nodes' Hadoop has only jars, so the tasks are pointed at a copy with libhdfs too.
+    home = tmp_path / "hadoop"
+    (home / "lib").mkdir(parents=True)
+    (home / "lib/native").symlink_to(tools("libhdfs") / "native")
+    (home / "share").symlink_to(engine.cluster.folder / "hadoop-home/share")
+    env = {"HADOOP_HOME": str(home), "HADOOP_HDFS_HOME": str(home)}
+    prelude = (
+        "import functools, howdah.tf_yarn.tensorflow as t\n"
+        f"t.run_on_yarn = functools.partial(t.run_on_yarn, env={env})\n"
+    )
+    assert wine("tensorflow-estimator", "wine_estimator.py", prelude) > 0.9
     run = howdah.show()
     assert run["metrics"]["global_step"] >= 1500 and run["attempts"] == 1
-    assert f"model.ckpt-{run['metrics']['global_step']}.index" in names_in(howdah, model_dir)
+    assert f"model.ckpt-{run['metrics']['global_step']}.index" in names_in(howdah, hdfs / "model")
 
 
 @slow

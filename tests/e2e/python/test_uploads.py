@@ -12,7 +12,7 @@ import threading
 import zipfile
 
 import pytest
-from howdah import UsageError, cluster_pack
+from howdah import UsageError, cluster_pack, run
 from howdah.cluster_pack import packaging
 from howdah.cluster_pack.filesystem import resolve_filesystem_and_path
 
@@ -40,7 +40,7 @@ def output_of(*command):
 
 @pytest.fixture
 def fs(howdah, hdfs, adopt):
-    howdah.env |= {"PEX_ROOT": str(howdah.cwd.parent / "pex")}
+    howdah.env |= {"PEX_ROOT": str(howdah.cwd.parent / "pex"), "PIP_NO_INDEX": "1"}
     adopt()
     return resolve_filesystem_and_path(str(hdfs))[0]
 
@@ -142,6 +142,19 @@ def test_upload_env_writes_the_kind_of_archive_that_is_named(fs, hdfs, howdah):
 
 
 @pytest.mark.full
+def test_a_function_runs_in_an_uploaded_pex(fs, hdfs, howdah, on):
+    ignored = ["botocore", "pex", "pytest", "Pygments", "setuptools", "cloudpickle"]
+    path, _ = cluster_pack.upload_env(hdfs / "env.pex", ignored_packages=ignored)
+
+    def work():
+        import psutil
+
+        return psutil.__file__
+
+    assert "installed_wheels" in run(work, pyenv=path, **on)[0]
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("ending", ["pex", "zip"])
 def test_upload_env_adds_packages_and_takes_editables_if_asked(fs, howdah, python, ending):
     subprocess.run([sys.executable, "-m", "venv", "venv"], check=True)
@@ -163,7 +176,7 @@ def test_upload_env_adds_packages_and_takes_editables_if_asked(fs, howdah, pytho
                        include_editable=editable)
     """
     wheels = str(howdah.cwd / "wheels")
-    index = {"PIP_FIND_LINKS": wheels, "PIP_NO_INDEX": "1", "UV_FIND_LINKS": wheels}
+    index = {"PIP_FIND_LINKS": wheels, "UV_FIND_LINKS": wheels, "UV_OFFLINE": "1"}
     subprocess.run(
         ["venv/bin/python", howdah.write("driver.py", script)], env=os.environ | index, check=True
     )

@@ -22,7 +22,8 @@ class _Courier:
 
     def __init__(self, checkpointer: Any, staging: str) -> None:
         fixed, brace, variable = os.fspath(checkpointer.filepath).partition("{")
-        self.folder, name = posixpath.split(fixed)
+        folder, name = posixpath.split(fixed)
+        self.folder = folder or "."
         self.staging = staging
         checkpointer.filepath = f"{staging}/{name}{brace}{variable}"
 

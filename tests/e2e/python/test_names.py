@@ -1,0 +1,47 @@
+"""The replaced tools' names, with their arguments and defaults. The tests beside this call each."""
+
+import importlib
+import inspect
+
+import pytest
+from support import ROOT
+
+NAMES = {
+    "tf_yarn.run_on_yarn": "experiment_fn task_specs pyenv_zip_path=None skein_client=None "
+    "files=None env=None queue='default' acls=None file_systems=None "
+    "eval_monitor_log_thresholds=None nb_retries=0 custom_task_module=None name='RunOnYarn' "
+    "pre_script_hook=None cuda_runtime_hdfs_path=None",
+    "tf_yarn.TaskSpec": "memory vcores instances=1 nb_proc_per_worker=1",
+    "tf_yarn.tensorflow.Experiment": "estimator train_spec eval_spec",
+    "tf_yarn.tensorflow.KerasExperiment": "model model_dir train_params",
+    "tf_yarn.pytorch.PytorchExperiment": "model main_fn train_dataset dataloader_args",
+    "tf_yarn.pytorch.model_ckpt.save_ckpt": "model_dir model optimizer epoch kwargs",
+    "tf_yarn.pytorch.model_ckpt.find_latest_ckpt": "model_dir",
+    "tf_yarn.pytorch.model_ckpt.load_ckpt": "model_ckpt_path model optimizer device",
+    "tf_yarn.pytorch.model_ckpt.load_latest_ckpt": "model_dir model optimizer device",
+    "tf_yarn.pytorch.tasks.worker._upload_tensorboard_on_hdfs": "local_dir hdfs_dir",
+    "cluster_pack.upload_env": "package_path=None packer=None additional_packages=None "
+    "ignored_packages=None force_upload=False include_editable=False fs_args=None",
+    "cluster_pack.upload_spec": "spec_file package_path=None force_upload=False fs_args=None",
+    "cluster_pack.upload_zip": "zip_file package_path=None",
+    "cluster_pack.packaging.detect_archive_names": "packer package_path=None",
+    "cluster_pack.filesystem.resolve_filesystem_and_path": "uri kwargs",
+    "cluster_pack.skein.skein_launcher.submit": "skein_client module_name args=None",
+    "cluster_pack.skein.skein_launcher.submit_func": "skein_client func args=None "
+    "name='skein_launcher' num_cores=1 memory='1 GiB' package_path=None",
+    "cluster_pack.skein.skein_launcher.wait_for_finished": "client app_id poll_every_secs=5",
+    "cluster_pack.skein.skein_launcher.upload_logs_to_hdfs": "path_on_hdfs local_log_path",
+    "dmlc_tracker.tracker.submit": "nworker nserver fun_submit hostIP='auto' pscmd=None",
+}
+
+
+@pytest.mark.parametrize("old_name", NAMES)
+def test_an_old_name_takes_its_old_arguments_and_is_in_the_manual(old_name):
+    module, _, name = old_name.rpartition(".")
+    found = getattr(importlib.import_module(f"howdah.{module}"), name)
+    arguments = " ".join(
+        one.name if one.default is one.empty else f"{one.name}={one.default!r}"
+        for one in inspect.signature(found).parameters.values()
+    )
+    assert f"{arguments} ".startswith(f"{NAMES[old_name]} ")
+    assert name in (ROOT / "docs/migrating.md").read_text()
