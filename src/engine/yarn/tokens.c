@@ -1,6 +1,7 @@
 #include "fs/webhdfs/tokens.h"
 #include "base/file.h"
 #include "engine/yarn/yarn.h"
+#include "fs/fs.h"
 #include "hadoop/kerberos.h"
 #include "hadoop/manager.h"
 
@@ -29,7 +30,8 @@ int hd_yarn_gather_tokens(const hd_job *job, const char *runtime_url, hd_credent
         if (urls[i] && hd_hdfs_add_token(urls[i], renewer, into, err) < 0)
             return -1;
     for (size_t i = 0; home && i < job->filesystems.count; i++)
-        if (hd_hdfs_add_token(job->filesystems.items[i], renewer, into, err) < 0)
+        if (hd_fs_check(job->filesystems.items[i], err) < 0 ||
+            hd_hdfs_add_token(job->filesystems.items[i], renewer, into, err) < 0)
             return hd_job_locate(job, NULL, "filesystem", err);
     return home ? 0 : -1;
 }

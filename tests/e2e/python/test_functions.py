@@ -233,10 +233,13 @@ def test_a_function_reaches_hdfs_under_kerberos(yarn_kerberos, adopt):
 @pytest.mark.unsanitized
 def test_in_a_notebook(howdah, python):
     script = """
-        import json, sys
-        from jupyter_client.manager import start_new_kernel
+        from jupyter_client.manager import KernelManager
 
-        manager, client = start_new_kernel(transport="ipc")
+        manager = KernelManager(transport="ipc")
+        manager.start_kernel()
+        client = manager.client()
+        client.start_channels()
+        client.wait_for_ready(200)
 
         def cell(code):
             shown = {}

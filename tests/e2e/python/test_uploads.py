@@ -12,6 +12,7 @@ import threading
 import zipfile
 
 import pytest
+from support import tools
 from howdah import UsageError, cluster_pack, run
 from howdah.cluster_pack import packaging
 from howdah.cluster_pack.filesystem import resolve_filesystem_and_path
@@ -115,6 +116,18 @@ def test_upload_spec_builds_a_pex_once(fs, hdfs, howdah):
 
 
 @pytest.mark.full
+@pytest.mark.micromamba("conda")
+def test_upload_spec_builds_a_conda_archive(fs, hdfs, howdah, monkeypatch):
+    monkeypatch.setenv("MAMBA_ROOT_PREFIX", str(tools("python314").parents[1] / "mamba"))
+    monkeypatch.setenv("HOME", str(howdah.cwd))
+    howdah.write("conda.yaml", "channels: [conda-forge]\ndependencies: [python=3.14, pip]")
+    assert cluster_pack.upload_spec("conda.yaml", str(hdfs)) == hdfs / "cluster_pack.tar.gz"
+    fs.get(hdfs / "cluster_pack.tar.gz", "env.tar.gz")
+    output_of("tar", "xzf", "env.tar.gz")
+    assert output_of("bin/python", "-V").startswith("Python 3.14.")
+
+
+@pytest.mark.full
 def test_upload_env_writes_the_kind_of_archive_that_is_named(fs, hdfs, howdah):
     big = ["botocore", "pex", "pytest", "Pygments", "setuptools", "absent"]
     probe = "import fsspec, importlib.util as u; print(fsspec.__file__, u.find_spec('botocore'))"
@@ -151,7 +164,7 @@ def test_a_function_runs_in_an_uploaded_pex(fs, hdfs, howdah, on):
 
         return psutil.__file__
 
-    assert "installed_wheels" in run(work, pyenv=path, **on)[0]
+    assert "/pex/.deps/psutil" in run(work, pyenv=path, **on)[0]
 
 
 @pytest.mark.full
