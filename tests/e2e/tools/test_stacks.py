@@ -6,7 +6,7 @@ import signal
 
 import psutil
 import pytest
-from support import wait_for
+from support import tools, wait_for
 
 HANG = """
     import os, sys, threading, time
@@ -224,7 +224,7 @@ def test_only_a_tasks_output_or_report_is_progress(howdah):
 
 @pytest.mark.full
 @pytest.mark.micromamba("PyTorch")
-def test_a_rank_that_skips_a_collective_stands_out_and_the_others_go_on_unharmed(howdah, engine):
+def test_a_rank_that_skips_a_collective_stands_out_and_the_others_go_on_unharmed(howdah):
     howdah.write(
         "skip.py",
         """
@@ -241,8 +241,8 @@ def test_a_rank_that_skips_a_collective_stands_out_and_the_others_go_on_unharmed
         dist.destroy_process_group()
         """,
     )
-    client = start(howdah, 3, *engine.flags("torch"), "-n", 3, "skip.py")
+    client = start(howdah, 3, "--python", tools("torch") / "bin" / "python", "-n", 3, "skip.py")
     odd, usual, *_ = stacks_with(howdah, "all_reduce", 2, "--threads")
-    assert (odd["members"], functions(odd)[-1], usual["count"]) == (["worker-0"], "validate", 2)
+    assert (odd["members"], functions(odd)[1], usual["count"]) == (["worker-0"], "validate", 2)
     os.kill(first_pid(howdah), signal.SIGUSR1)
     assert client.communicate(timeout=200)[0].count("] 3.0") == 3

@@ -269,7 +269,8 @@ def test_nodes_started_by_hand_train_together_and_survive_a_kill(howdah, node):
 @pytest.mark.full
 def test_an_engine_starts_the_nodes(howdah, engine):
     howdah.write("ddp.py", EXAMPLE.read_text())
-    job = [*engine.flags("torch"), "--nproc-per-node=1", "ddp.py", "--steps=20", "--checkpoints=."]
-    one, two = (howdah("torchrun", f"--nnodes={n}", *job, timeout=280).stdout for n in (1, 2))
-    assert digests(two) == [digests(two)[0]] * 2
-    assert digests(one)[0] != digests(two)[0]
+    script = ["ddp.py", "--steps=20", "--checkpoints=."]
+    both = howdah("torchrun", *engine.flags("torch"), "--nnodes=2", *script, timeout=280).stdout
+    alone = howdah("torchrun", "--python", tools("torch") / "bin" / "python", *script).stdout
+    first, second = digests(both)
+    assert first == second != digests(alone)[0]
