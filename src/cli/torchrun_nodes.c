@@ -166,6 +166,13 @@ int hd_torchrun_read_nodes(const hd_args *args, hd_job *job, hd_torchrun_nodes *
     if (hd_torchrun_value(args, "rdzv-id"))
         hd_json_set_text(job->env, "TORCHELASTIC_RUN_ID", terms->id);
     nodes->by_hand = terms->nodes > 1 && !hd_args_has(args, "on");
+    /* As in torchrun, such an endpoint is no store's, so jobs on one machine may all name it. */
+    bool meets_alone = !nodes->by_hand && hd_torchrun_value(args, "rdzv-endpoint") &&
+                       (hd_equal(backend, "c10d") || hd_torchrun_has(args, "standalone"));
+    if (meets_alone && !hd_torchrun_value(args, "master-port"))
+        terms->port = 0;
+    if (meets_alone && !hd_torchrun_value(args, "master-addr"))
+        hd_replace(&nodes->host, NULL);
     if (nodes->by_hand)
         plan_meeting(nodes, hd_equal(backend, "static"), job);
     else

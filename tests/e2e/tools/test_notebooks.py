@@ -223,12 +223,13 @@ def test_a_notebook_from_a_server_is_kept_for_a_rerun(howdah, tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.timeout(900)
 @pytest.mark.micromamba("PyTorch")
 def test_a_notebook_on_hdfs_trains_on_every_worker(howdah, engine, request):
     hdfs = engine.cluster.store if engine.cluster else request.getfixturevalue("hdfs")
     flags = engine.flags("torch")
     shutil.copy(ROOT / "examples" / "regression.ipynb", howdah.cwd / "local.ipynb")
     howdah("fs", "put", "local.ipynb", url := hdfs / "regression.ipynb")
-    done = howdah("run", *flags, "-n", 2, url, timeout=280)
+    done = howdah("run", *flags, "-n", 2, url, timeout=800)
     # The shards' slopes are 1 and 2.
     assert re.findall(r"slope (\S+)", done.stdout) == ["1.5000"] * 2

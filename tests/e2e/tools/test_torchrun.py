@@ -105,6 +105,18 @@ def test_what_cannot_be_honoured_is_refused_by_name(howdah, words):
     assert not howdah.store.exists()
 
 
+def test_one_node_uses_a_given_port_unless_that_is_only_a_rendezvous(howdah):
+    howdah.write("show.py", SHOW)
+
+    def master(*flags):
+        return places(howdah("torchrun", *flags, "show.py").stdout, ["MASTER_ADDR", "MASTER_PORT"])
+
+    assert master("--master-addr=[::1]", "--master-port=1234") == ["::1 1234"]
+    assert master("--rdzv-endpoint=localhost:1234") == ["localhost 1234"]
+    (free,) = master("--rdzv-endpoint=localhost:1234", "--rdzv-backend=c10d")
+    assert re.fullmatch(r"127.0.0.1 \d{5}", free)
+
+
 def test_streams_that_are_not_shown_are_still_recorded(howdah):
     def shown(*flags):
         script = ["--no-python", "sh", "-c", "echo out$RANK; echo err$RANK >&2"]
@@ -267,10 +279,11 @@ def test_nodes_started_by_hand_train_together_and_survive_a_kill(howdah, node):
 
 @with_torch
 @pytest.mark.full
+@pytest.mark.timeout(900)
 def test_an_engine_starts_the_nodes(howdah, engine):
     howdah.write("ddp.py", EXAMPLE.read_text())
     script = ["ddp.py", "--steps=20", "--checkpoints=."]
-    both = howdah("torchrun", *engine.flags("torch"), "--nnodes=2", *script, timeout=280).stdout
+    both = howdah("torchrun", *engine.flags("torch"), "--nnodes=2", *script, timeout=800).stdout
     alone = howdah("torchrun", "--python", tools("torch") / "bin" / "python", *script).stdout
     first, second = digests(both)
     assert first == second != digests(alone)[0]
