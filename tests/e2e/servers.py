@@ -73,7 +73,10 @@ def own_cluster(name, settings=None, version="", wrapper=()):
 
 @functools.cache
 def cluster(name):
-    """Its variables. One that is not up already is started for this process, and ends with it."""
+    """Its variables. One that is not up already is started for this process, and ends with it,
+    unless HOWDAH_DEV_KEEP names it."""
+    if name in os.environ.get("HOWDAH_DEV_KEEP", "").split():
+        dev_cluster("up", name)
     if exports := dev_cluster("env", name, check=False):
         return variables_in(exports)
     stack = contextlib.ExitStack()
