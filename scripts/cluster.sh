@@ -10,6 +10,9 @@ if [[ ${1:-} == up ]]; then
     if [[ ${names:-hdfs} == *hdfs* || $names == *yarn* ]]; then
         need_packages "${HDFS_PACKAGES[@]}"
     fi
+    if [[ $names == *spark* ]]; then
+        need_packages default-jre-headless
+    fi
     if [[ $names == *kerberos* ]]; then
         need_packages "${KERBEROS_PACKAGES[@]}"
     fi

@@ -14,6 +14,7 @@
   yarn-ha         hdfs, ZooKeeper, two ResourceManagers (rm1, rm2) and two NodeManagers
   s3              MinIO; needs micromamba
   slurm           munge, a controller and three nodes (node1 to node3); its commands go on PATH
+  spark           a standalone master and two workers (worker1, worker2)
 
 Each checkout has clusters of its own, unless HOWDAH_DEV_CLUSTERS names a folder for them.
 For a cluster that is being started:
@@ -35,6 +36,7 @@ from pathlib import Path
 import hdfs
 import s3
 import slurm
+import spark
 import yarn
 from cluster import CACHE, ROOT, Cluster, ClusterError
 
@@ -48,6 +50,7 @@ KINDS: dict[str, Callable[[Cluster], dict[str, str]]] = {
     "yarn-ha": yarn.start_available,
     "s3": s3.start,
     "slurm": slurm.start,
+    "spark": spark.start,
 }
 CHECKOUT = hashlib.sha256(bytes(ROOT)).hexdigest()[:12]
 HOME = Path(os.environ.get("HOWDAH_DEV_CLUSTERS") or CACHE / "clusters" / CHECKOUT).resolve()
