@@ -57,10 +57,11 @@ target_include_directories(howdah_core PUBLIC src)
 target_include_directories(howdah_core SYSTEM PUBLIC ${LATE_INCLUDE_DIRS} ${GENERATED})
 target_link_libraries(howdah_core PUBLIC PkgConfig::LINKED Threads::Threads ${CMAKE_DL_LIBS})
 
-# The agent carries its Python inside the program, as lists of bytes.
-foreach(name sitecustomize notebook)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/agent/${name}.py)
-  file(READ src/agent/${name}.py BYTES HEX)
+# The program carries some Python inside it, as lists of bytes.
+foreach(path src/agent/sitecustomize src/agent/notebook python/howdah/_spark_driver)
+  cmake_path(GET path FILENAME name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path}.py)
+  file(READ ${path}.py BYTES HEX)
   string(REGEX REPLACE "(..)" "0x\\1," BYTES "${BYTES}")
   file(CONFIGURE OUTPUT generated/${name}.inc CONTENT "${BYTES}\n")
 endforeach()

@@ -155,6 +155,10 @@ def start(
             job.setdefault("python", sys.executable)
         elif "pyenv" not in job:
             job["pyenv"] = os.environ["PEX"]
+        if job.get("on") == "spark":
+            from howdah import _spark
+
+            variables = stack.enter_context(_spark.offer_session(variables or {}))
         return _call(job, detach, variables or {})
 
 

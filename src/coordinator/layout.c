@@ -125,8 +125,9 @@ static json_t *describe_cluster(const hd_layout *layout)
 
 static void seat_slot(hd_layout *layout, place *at, const json_t *event)
 {
-    const char *host = hd_json_text(event, "host", "");
-    at->host = (int)hd_json_int(layout->host_numbers, host, (int64_t)layout->hosts.count);
+    const char *host = hd_json_text(event, "host", NULL);
+    at->host =
+        host ? (int)hd_json_int(layout->host_numbers, host, (int64_t)layout->hosts.count) : -1;
     if (at->host == (int)layout->hosts.count) {
         hd_json_set_int(layout->host_numbers, host, at->host);
         hd_strings_add(&layout->hosts, host);

@@ -85,7 +85,8 @@ typedef struct hd_cluster_host {
     void (*refused)(void *context, const hd_error *why);
     /* The engine has given the run to another coordinator, or ended it. Does not return. */
     void (*deposed)(void *context);
-    /* Before a slot's agent is started. No agent from another place is let in. */
+    /* Before a slot's agent is started. No agent from another place is let in. The host may
+     * be NULL. */
     void (*placed)(void *context, int slot, const char *place, const char *host);
     /* Where the slot's current grant was placed, also by an earlier coordinator; or NULL. */
     const char *(*placement)(void *context, int slot);

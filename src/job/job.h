@@ -44,7 +44,7 @@ typedef struct {
 typedef struct {
     char *name, *engine, *queue, *framework, *store;
     char *workdir, *python, *checkpoint_dir, *interface, *input;
-    hd_strings tags, filesystems;
+    hd_strings tags, filesystems, spark_conf;
     char *acl_view, *acl_modify, *keytab, *principal;
     char *account;
     hd_strings sbatch;

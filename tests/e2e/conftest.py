@@ -8,6 +8,7 @@ import pytest
 from engines import engine  # noqa: F401 (a fixture for every area)
 from servers import hdfs, proxy, s3, yarn, yarn_kerberos  # noqa: F401 (fixtures for every area)
 from slurms import slurm  # noqa: F401 (a fixture for every area)
+from spark_cluster import spark  # noqa: F401 (a fixture for every area)
 from support import ROOT, Howdah
 
 LEFT_OUT = pytest.StashKey[set]()

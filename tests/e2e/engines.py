@@ -40,6 +40,6 @@ def engine(request, howdah):
 # The fixture has the engines that most tests need. With this mark, a test runs on all.
 on_every_engine = pytest.mark.parametrize(
     "engine",
-    ["local", *(pytest.param(name, marks=pytest.mark.full) for name in ["yarn", "slurm"])],
+    ["local", *(pytest.param(name, marks=pytest.mark.full) for name in ["yarn", "slurm", "spark"])],
     indirect=True,
 )

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "base/xml.h"
-#include "engine/yarn/runtime.h"
+#include "engine/runtime.h"
 #include "fs/fs.h"
 #include "fs/http/curl.h"
 #include "pack/libarchive.h"

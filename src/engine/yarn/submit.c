@@ -2,9 +2,9 @@
 #include <errno.h>
 
 #include "engine/cargo.h"
+#include "engine/runtime.h"
 #include "engine/yarn/cluster.h"
 #include "engine/yarn/launch.h"
-#include "engine/yarn/runtime.h"
 #include "engine/yarn/yarn.h"
 #include "fs/webhdfs/tokens.h"
 #include "hadoop/config.h"

@@ -1,4 +1,4 @@
-#include "engine/yarn/runtime.h"
+#include "engine/runtime.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,10 +1,10 @@
-#ifndef HD_ENGINE_YARN_RUNTIME_H
-#define HD_ENGINE_YARN_RUNTIME_H
+#ifndef HD_ENGINE_RUNTIME_H
+#define HD_ENGINE_RUNTIME_H
 #include <stdint.h>
 
 #include "base/error.h"
 
-/* This program and its libraries, as an archive that YARN can unpack. It holds bin/howdah, which
+/* This program and its libraries, as an archive that a node can unpack. It holds bin/howdah, which
  * needs no variable to find them. The fields are those of a LocalResource. */
 typedef struct {
     char *url;

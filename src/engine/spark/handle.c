@@ -1,0 +1,50 @@
+#include <signal.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "engine/local/local.h"
+#include "engine/spark/spark.h"
+
+#define KILLED_FILE "%s/killed"
+
+json_t *hd_spark_handle(const char *application, const char *scratch)
+{
+    json_t *handle = hd_local_handle(NULL);
+    hd_json_set_text(handle, "application", application);
+    hd_json_set_text(handle, "scratch", scratch);
+    return handle;
+}
+
+hd_fate hd_spark_fate(const json_t *handle, char **news)
+{
+    hd_fate fate = hd_local_fate(handle, news);
+    HD_AUTO(text) char *path = hd_format(KILLED_FILE, hd_json_text(handle, "scratch", ""));
+    hd_error ignored;
+    if (fate == HD_FATE_DEAD && (*news = hd_file_read(path, HD_KIB, NULL, &ignored)))
+        return HD_FATE_KILLED;
+    return fate;
+}
+
+/* The driver then cancels the stage. */
+int hd_spark_kill(const json_t *handle, const char *why, hd_error *err)
+{
+    hd_fate fate = hd_local_fate(handle, NULL);
+    if (fate == HD_FATE_UNKNOWN)
+        return hd_fail(err, 0, "stop it on that machine, or kill the application in Spark",
+                       "the run's coordinator, on %s, does not answer",
+                       hd_json_text(handle, "host", ""));
+    HD_AUTO(text) char *path = hd_format(KILLED_FILE, hd_json_text(handle, "scratch", ""));
+    if (fate == HD_FATE_ALIVE) {
+        hd_file_replace(path, why, strlen(why), 0600, err); /* without it the run shows as lost */
+        kill((pid_t)hd_json_int(handle, "pid", 0), SIGKILL);
+    }
+    return 0;
+}
+
+void hd_spark_clean_up(const hd_run *run, const json_t *handle)
+{
+    const char *scratch = hd_json_text(handle, "scratch", "");
+    hd_error ignored;
+    if (hd_equal(hd_path_name(scratch), run->id))
+        hd_tree_remove(scratch, &ignored);
+}

@@ -1,0 +1,151 @@
+/* From a checked job to a coordinator that has a driver. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "base/file.h"
+#include "engine/cargo.h"
+#include "engine/runtime.h"
+#include "engine/spark/spark.h"
+#include "fs/fs.h"
+#include "fs/webhdfs/tokens.h"
+#include "hadoop/config.h"
+#include "hadoop/kerberos.h"
+#include "pack/cache.h"
+#include "pack/self.h"
+
+/* With more, HOWDAH_CLUSTER could pass the 128 KiB that Linux allows a variable. */
+enum { MOST_SLOTS = 2500 };
+enum { FIRST_NEWS_MS = 20000 };
+
+char *hd_spark_default_store(hd_error *err)
+{
+    const hd_hadoop_config *config = hd_hadoop_config_current(err);
+    if (!config)
+        return NULL;
+    HD_AUTO(text) char *root = hd_hadoop_get(config, "fs.defaultFS");
+    if (!root || (!hd_starts_with(root, "hdfs:") && !hd_starts_with(root, "viewfs:")))
+        return hd_store_url(NULL, err);
+    HD_AUTO(text) char *home = hd_hdfs_home(err);
+    return home ? hd_format("%s/.howdah", home) : NULL;
+}
+
+static int check_settings(const hd_job *job, hd_error *err)
+{
+    for (size_t i = 0; i < job->spark_conf.count; i++) {
+        const char *setting = job->spark_conf.items[i];
+        if (!hd_starts_with(setting, "spark.") || !strchr(setting, '='))
+            return hd_refuse(err, "write it like spark.master=spark://HOST:7077",
+                             "\"%.100s\" is not one of Spark's settings with its value", setting);
+        if (hd_getenv(HD_SPARK_SESSION))
+            return hd_refuse(err, "give it to SparkSession.builder.config instead",
+                             "the SparkSession is running, so its settings cannot change");
+    }
+    return 0;
+}
+
+int hd_spark_check(hd_job *job, hd_error *err)
+{
+    if (job->slot_count > MOST_SLOTS)
+        return hd_refuse(err, "use fewer instances, with --procs in each",
+                         "a run on Spark has at most %d tasks", MOST_SLOTS);
+    if (check_settings(job, err) < 0)
+        return hd_job_locate(job, NULL, "spark-conf", err);
+    HD_AUTO(text) char *submit = NULL;
+    if (!hd_getenv(HD_SPARK_SESSION) && !(submit = hd_spark_find_submit(err)))
+        return -1;
+    hd_cargo_add_settings(job);
+    return 0;
+}
+
+/* The driver reads the archive, so it must be on this machine. */
+static int add_runtime(json_t *cargo, const hd_job *job, const hd_cache *cache, hd_error *err)
+{
+    HD_AUTO(runtime) hd_runtime runtime = {0};
+    HD_AUTO(text)
+    char *dir = hd_format("%s/runtimes", hd_fs_local_path(job->store) ?: hd_cache_root(cache));
+    if (hd_runtime_publish(dir, &runtime, err) < 0)
+        return -1;
+    HD_AUTO(text) char *folder = hd_path_parent(runtime.url);
+    hd_json_set_text(cargo, "runtime", runtime.url);
+    hd_json_set_text(cargo, "digest", hd_path_name(folder));
+    return 0;
+}
+
+static json_t *make_cargo(const hd_job *job, const hd_run *run, hd_error *err)
+{
+    HD_AUTO(cache) hd_cache *cache = hd_cache_open_for_holds(err);
+    HD_AUTO(json) json_t *cargo = cache ? hd_cargo_pack(job, run, err) : NULL;
+    HD_AUTO(text) char *settings = cargo ? hd_hadoop_config_export(err) : NULL;
+    if (!settings || add_runtime(cargo, job, cache, err) < 0)
+        return NULL;
+    HD_AUTO(text) char *user = hd_kerberos_is_required() ? NULL : hd_hadoop_user();
+    HD_AUTO(text) char *scratch = hd_format("%s/spark/%s", hd_cache_root(cache), run->id);
+    hd_json_set_text(cargo, "hadoop", settings);
+    hd_json_set_text(cargo, "user", user);
+    hd_json_set_text(cargo, "scratch", scratch);
+    return HD_TAKE(cargo);
+}
+
+/* It starts as a new program, since the client's signal handlers and connections are not for it. */
+static pid_t start_coordinator(const hd_run *run, int socket, hd_error *err)
+{
+    HD_AUTO(text) char *self = hd_self_path(err);
+    pid_t pid = self ? hd_process_fork_role("howdah-coord", run->id, socket, err) : -1;
+    if (pid != 0)
+        return pid;
+    if (dup2(socket, STDIN_FILENO) >= 0)
+        execl(self, "howdah", "node", "spark", run->id, NULL);
+    _exit(HD_EXIT_FAILURE);
+}
+
+static int await_answer(int socket, const char *scratch, hd_error *err)
+{
+    struct pollfd answer = {socket, POLLIN};
+    int ready = poll(&answer, 1, FIRST_NEWS_MS);
+    if (ready == 0) {
+        hd_say("waiting for Spark to start the application; see %s/spark.log", scratch);
+        ready = poll(&answer, 1, -1); /* the coordinator minds the time */
+    }
+    if (ready > 0)
+        return 0;
+    hd_error_set(err, HD_EXIT_STOPPED, 0, NULL, "stopped before Spark had started");
+    return -1;
+}
+
+int hd_spark_submit(const hd_job *job, const hd_run *run, hd_error *err)
+{
+    HD_AUTO(json) json_t *cargo = make_cargo(job, run, err);
+    if (!cargo)
+        return -1;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return hd_fail(err, errno, "check `ulimit -n`", "starting the coordinator");
+    HD_AUTO(fd) int socket = ends[0];
+    pid_t pid = start_coordinator(run, ends[1], err);
+    close(ends[1]);
+    if (pid < 0)
+        return -1;
+    json_dumpfd(cargo, socket, JSON_COMPACT); /* a failure shows as no answer */
+    shutdown(socket, SHUT_WR);
+    if (await_answer(socket, hd_json_text(cargo, "scratch", ""), err) < 0) {
+        hd_drop_fd(&socket); /* at which it gives up */
+        hd_process_wait(pid, HD_KILL_MS, NULL);
+        return -1;
+    }
+    HD_AUTO(json) json_t *answer = json_loadfd(socket, JSON_DISABLE_EOF_CHECK, NULL);
+    const char *application = hd_json_text(answer, "application", NULL);
+    if (!application) {
+        hd_error_set(err, (int)hd_json_int(answer, "status", HD_EXIT_FAILURE), 0,
+                     hd_json_text(answer, "hint", NULL), "%s",
+                     hd_json_text(answer, "text", "the coordinator died as it started"));
+        return -1;
+    }
+    hd_say("in %s, on %s", application, hd_json_text(answer, "master", ""));
+    /* A session's name would stand for many runs. */
+    if (!hd_getenv(HD_SPARK_SESSION) && hd_run_add_alias(run, application, err) < 0)
+        hd_say("the run cannot be found by that name: %s", err->text);
+    return 0;
+}
