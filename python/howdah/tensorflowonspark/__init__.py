@@ -1,0 +1,1 @@
+"""TensorFlowOnSpark's interface: `from howdah.tensorflowonspark import TFCluster, TFNode`."""

@@ -1,0 +1,45 @@
+"""Finds GPUs that nobody is computing on, by asking nvidia-smi."""
+
+from __future__ import annotations
+
+import random
+import subprocess
+import time
+from typing import Any
+
+from howdah._errors import Error
+
+MAX_RETRIES = 3
+RETRY_SECONDS = 30.0  # and twice that before the third try
+AS_STRING, AS_LIST = "string", "list"
+
+
+def _query(what: str) -> list[list[str]]:
+    command = ["nvidia-smi", f"--query-{what}", "--format=csv,noheader"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    return [line.split(", ") for line in lines if line]
+
+
+def is_gpu_available() -> bool:
+    try:
+        return bool(_query("gpu=index,uuid"))
+    except (OSError, subprocess.CalledProcessError):
+        return False
+
+
+def get_gpus(num_gpu: int = 1, worker_index: int = -1, format: str = AS_STRING) -> Any:
+    """Such as "0,1". Workers with different indices get different GPUs while there are enough;
+    -1 picks at random."""
+    for tries in range(MAX_RETRIES):
+        time.sleep(tries * RETRY_SECONDS)
+        busy = {row[0] for row in _query("compute-apps=gpu_uuid")}
+        free = [index for index, uuid in _query("gpu=index,uuid") if uuid not in busy]
+        if len(free) >= num_gpu:
+            break
+    else:
+        raise Error(f"{num_gpu} free GPUs are needed, and this host has {len(free)}")
+    if worker_index < 0:
+        chosen = random.sample(free, num_gpu)
+    else:
+        chosen = [free[(worker_index * num_gpu + i) % len(free)] for i in range(num_gpu)]
+    return chosen if format == AS_LIST else ",".join(chosen)
