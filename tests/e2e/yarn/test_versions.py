@@ -2,6 +2,7 @@
 
 import pytest
 from servers import Yarn, own_cluster
+from support import wait_for
 
 needs_java8 = pytest.mark.micromamba("Hadoop before 3.4")
 VERSIONS = [*(pytest.param(v, marks=needs_java8) for v in ("2.10.2", "3.1.4", "3.3.6")), "3.5.0"]
@@ -27,6 +28,7 @@ def test_gang_gets_its_code_and_restarts(howdah, version):
         assert sorted(result.stdout.splitlines()) == ["[worker-0] one two", "[worker-1] one two"]
         assert howdah.show()["attempts"] == 2
         (application,) = yarn.applications()
-        assert application["finalStatus"] == "SUCCEEDED"
+        # The client learns of the end before YARN does.
+        wait_for(lambda: yarn.report(application["id"])["finalStatus"] == "SUCCEEDED", 90)
         refusal = howdah(*on_yarn, "--queue", "absent", "--", "true", status=2).stderr
         assert "absent" in refusal
