@@ -160,6 +160,8 @@ hd_short_text hd_show_duration(int64_t ms)
     else if (ms < HOUR)
         snprintf(shown.text, sizeof shown.text, "%dm%02ds", (int)(ms / MINUTE),
                  (int)(ms % MINUTE / SECOND));
+    else if (ms % DAY == 0)
+        snprintf(shown.text, sizeof shown.text, "%" PRId64 "d", ms / DAY);
     else
         snprintf(shown.text, sizeof shown.text, "%" PRId64 "h%02dm", ms / HOUR,
                  (int)(ms % HOUR / MINUTE));

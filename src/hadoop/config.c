@@ -168,6 +168,7 @@ static bool is_exported(const char *key)
         "hadoop.security.authentication",
         "hadoop.security.token.service.use_ip",
         "ipc.client.fallback-to-simple-auth-allowed",
+        "yarn.nodemanager.remote-app-log-dir",
         "yarn.resourcemanager.address*",
         "yarn.resourcemanager.ha.enabled",
         "yarn.resourcemanager.ha.rm-ids",

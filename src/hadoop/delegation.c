@@ -3,8 +3,6 @@
 #include <netdb.h>
 #include <strings.h>
 
-#include "hadoop/credentials.h"
-
 #define VARIABLE "HADOOP_TOKEN_FILE_LOCATION"
 
 static bool is_for_hdfs(const hd_token *token)
@@ -56,6 +54,15 @@ static bool belongs(const hd_token *token, const hd_namenodes *namenodes)
     return false;
 }
 
+const hd_token *hd_delegation_pick(const hd_credentials *tokens, const hd_namenodes *namenodes)
+{
+    const hd_token *token;
+    for (size_t i = 0; (token = hd_credentials_token_at(tokens, i)); i++)
+        if (belongs(token, namenodes))
+            break;
+    return token;
+}
+
 int hd_delegation_find(const hd_namenodes *namenodes, char **token, hd_error *err)
 {
     *token = NULL;
@@ -66,9 +73,6 @@ int hd_delegation_find(const hd_namenodes *namenodes, char **token, hd_error *er
     HD_AUTO(credentials) hd_credentials *file = hd_credentials_load(path, err);
     if (!file)
         return hd_refuse(err, hint, VARIABLE ": %s", err->text);
-    const hd_token *found;
-    for (size_t i = 0; (found = hd_credentials_token_at(file, i)); i++)
-        if (belongs(found, namenodes))
-            return (*token = hd_token_for_url(found, err)) ? 0 : -1;
-    return 0;
+    const hd_token *found = hd_delegation_pick(file, namenodes);
+    return found && !(*token = hd_token_for_url(found, err)) ? -1 : 0;
 }

@@ -1,6 +1,10 @@
 #ifndef HD_HADOOP_DELEGATION_H
 #define HD_HADOOP_DELEGATION_H
+#include "hadoop/credentials.h"
 #include "hadoop/namenodes.h"
+
+/* The first token that is these NameNodes', borrowed; or NULL. */
+const hd_token *hd_delegation_pick(const hd_credentials *tokens, const hd_namenodes *namenodes);
 
 /* Looks in the file that HADOOP_TOKEN_FILE_LOCATION names for these NameNodes' token, and gives
  * it as WebHDFS takes it, or NULL if there is none. The file is read at every call, so a renewed

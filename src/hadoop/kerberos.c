@@ -6,7 +6,7 @@
 #include "hadoop/config.h"
 #include "hadoop/gss.h"
 
-static char *keytab;
+static char *keytab, *chosen_principal;
 
 bool hd_kerberos_is_required(void)
 {
@@ -43,7 +43,10 @@ static char *log_in(gss_name_t as, int64_t *expires_ms, hd_error *err)
 
 char *hd_kerberos_identity(int64_t *expires_ms, hd_error *err)
 {
-    return hd_gss_load(err) < 0 ? NULL : log_in(GSS_C_NO_NAME, expires_ms, err);
+    HD_AUTO(gss_name) gss_name_t name = NULL;
+    if (hd_gss_load(err) < 0 || (chosen_principal && hd_gss_name(chosen_principal, &name, err) < 0))
+        return NULL;
+    return log_in(name, expires_ms, err);
 }
 
 /* The library says only that it has no credentials. */
@@ -65,6 +68,7 @@ int hd_kerberos_use_keytab(const char *path, const char *principal, hd_error *er
     if (check_keytab(absolute, err) < 0 || hd_gss_load(err) < 0)
         return -1;
     hd_replace(&keytab, absolute);
+    hd_replace(&chosen_principal, principal);
     /* Variables are the one way to reach every thread, and libcurl too. */
     char unique[17];
     hd_random_name(unique, sizeof unique);
@@ -72,11 +76,8 @@ int hd_kerberos_use_keytab(const char *path, const char *principal, hd_error *er
     HD_AUTO(text) char *cache = hd_format("MEMORY:howdah-%s", unique);
     setenv("KRB5_CLIENT_KTNAME", source, 1);
     setenv("KRB5CCNAME", cache, 1);
-    HD_AUTO(gss_name) gss_name_t name = NULL;
-    HD_AUTO(text) char *identity = NULL;
-    if ((principal && hd_gss_name(principal, &name, err) < 0) ||
-        !(identity = log_in(name, NULL, err)))
-        return hd_wrap(err, "logging in%s%s with %s", principal ? " as " : "", principal ?: "",
-                       path);
-    return 0;
+    HD_AUTO(text) char *identity = hd_kerberos_identity(NULL, err);
+    return identity ? 0
+                    : hd_wrap(err, "logging in%s%s with %s", principal ? " as " : "",
+                              principal ?: "", path);
 }

@@ -1,5 +1,6 @@
 #include "engine/spark/spark.h"
 
+#include "engine/yarn/tokens.h"
 #include "engine/yarn/yarn.h"
 
 /* A barrier stage goes wherever Spark puts it. */

@@ -8,6 +8,8 @@
 #include "engine/yarn/launch.h"
 #include "engine/yarn/libhdfs.h"
 #include "engine/yarn/messages.h"
+#include "engine/yarn/renewal.h"
+#include "engine/yarn/tokens.h"
 #include "engine/yarn/yarn.h"
 #include "hadoop/config.h"
 #include "hadoop/kerberos.h"
@@ -42,7 +44,7 @@ static int use_clients_hadoop(const hd_container *own, hd_error *err)
     HD_AUTO(text) char *path = hd_format("%s/hadoop-settings", own->scratch);
     setenv(HD_HADOOP_SETTINGS, path, 1);
     if (hd_file_replace(path, settings, strlen(settings), 0600, err) < 0 ||
-        hd_yarn_keep_tokens(err) < 0)
+        hd_yarn_keep_tokens(own->credentials, err) < 0)
         return -1;
     /* Without Kerberos, containers run as the NodeManager's user. */
     if (!hd_kerberos_is_required())
@@ -56,6 +58,7 @@ static int coordinate(const hd_roles *roles, const hd_job *job, hd_run *run, hd_
     hd_container_id id;
     if (!hd_yarn_read_container(hd_own_container.id, &id))
         return hd_fail(err, 0, NULL, "cannot read CONTAINER_ID, %s", hd_own_container.id);
+    hd_renewal_prepare(job);
     return id.attempt.number > 1 && hd_spool_restore(run, err) < 0
                ? -1
                : roles->coordinate(job, run, -1);

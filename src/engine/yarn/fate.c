@@ -73,6 +73,9 @@ int hd_yarn_await_acceptance(const json_t *handle, hd_error *err)
         if (!reply)
             return -1;
         HD_AUTO(text) char *reason = hd_yarn_gist(reply->report->diagnostics ?: "");
+        if (reply->report->state == FAILED && strstr(reason, "Failed to renew token"))
+            return hd_refuse(err, "the ResourceManager must know, reach and trust that filesystem",
+                             "%s", reason);
         if (reply->report->state == FAILED)
             return hd_refuse(err, "check --queue, or run `howdah doctor`", "%s", reason);
         int64_t waited_ms = hd_clock_steady_ms() - start_ms;

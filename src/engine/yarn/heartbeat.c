@@ -3,6 +3,8 @@
 
 #include "base/clock.h"
 #include "engine/yarn/master.h"
+#include "engine/yarn/renewal.h"
+#include "engine/yarn/tokens.h"
 
 enum { BEAT_MS = 1000, EAGER_BEAT_MS = 50, FINISH_BEAT_MS = 20 };
 enum { CALL_PATIENCE_MS = 2000, FINISH_PATIENCE_MS = 120000 };
@@ -213,6 +215,7 @@ void *hd_master_open(const hd_engine_host *host, json_t **handle, hd_error *err)
                         .node_tokens = hd_must(json_object())};
     /* Not before the loop runs, since the coordinator has yet to fork. */
     hd_master_hasten(self);
+    hd_renewal_start(&self->host);
     *handle = json_pack("{ss}", "application", hd_yarn_app_name(&id.app).text);
     return self;
 }
@@ -258,6 +261,7 @@ void hd_master_close(void *engine, const json_t *summary)
         0)
         hd_error_print(&err);
     hd_starter_close(self);
+    hd_renewal_stop();
     for (int i = 0; i < self->host.job->slot_count; i++)
         hd_master_release(self, i, 0);
     hd_strings *lists[] = {&self->to_release, &self->released, &self->avoided, &self->blacklisted};

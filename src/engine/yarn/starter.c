@@ -1,6 +1,7 @@
 #include "base/pool.h"
 #include "engine/yarn/launch.h"
 #include "engine/yarn/master.h"
+#include "engine/yarn/tokens.h"
 
 enum { THREADS = 8, ANSWER_MS = 20000 };
 

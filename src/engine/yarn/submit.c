@@ -5,6 +5,7 @@
 #include "engine/runtime.h"
 #include "engine/yarn/cluster.h"
 #include "engine/yarn/launch.h"
+#include "engine/yarn/tokens.h"
 #include "engine/yarn/yarn.h"
 #include "fs/webhdfs/tokens.h"
 #include "hadoop/config.h"

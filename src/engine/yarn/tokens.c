@@ -1,19 +1,75 @@
-#include "fs/webhdfs/tokens.h"
+#include "engine/yarn/tokens.h"
+
+#include <string.h>
+
 #include "base/file.h"
+#include "base/units.h"
 #include "engine/yarn/yarn.h"
 #include "fs/fs.h"
+#include "fs/webhdfs/tokens.h"
+#include "hadoop/config.h"
 #include "hadoop/kerberos.h"
 #include "hadoop/manager.h"
 
-#define TOKEN_FILE "tokens"
+#define LARGEST_KEYTAB (128 * HD_KIB)
+
+static hd_credentials *kept;
 
 int hd_yarn_log_in(const hd_job *job, hd_error *err)
 {
     if (job->principal && !job->keytab)
         return hd_refuse(err, "give --keytab too, or run `kinit` as that principal",
                          "--principal chooses from a keytab");
+    /* The coordinator would get its tokens in the name of the keytab's far mightier owner. */
+    if (job->keytab && hd_getenv("HADOOP_PROXY_USER"))
+        return hd_refuse(err, "run `kinit -kt` instead, so that the keytab stays on this machine",
+                         "--keytab cannot be used with HADOOP_PROXY_USER");
     if (job->keytab && hd_kerberos_use_keytab(job->keytab, job->principal, err) < 0)
         return hd_job_locate(job, NULL, "keytab", err);
+    for (size_t i = 0; i < job->filesystems.count && hd_kerberos_is_required(); i++) {
+        const char *url = job->filesystems.items[i];
+        if (hd_fs_local_path(url))
+            hd_refuse(err, "write it as hdfs://NAME", "%s is not a URL", url);
+        if (hd_fs_local_path(url) || hd_fs_check(url, err) < 0)
+            return hd_job_locate(job, NULL, "filesystem", err);
+    }
+    return 0;
+}
+
+void hd_yarn_list_filesystems(const hd_job *job, const char *runtime_url, hd_strings *urls)
+{
+    const hd_hadoop_config *config = hd_hadoop_config_current(&(hd_error){0});
+    HD_AUTO(text) char *usual = config ? hd_hadoop_get(config, "fs.defaultFS") : NULL;
+    /* NodeManagers put logs there in the user's name. */
+    HD_AUTO(text)
+    char *logs = config ? hd_hadoop_get(config, "yarn.nodemanager.remote-app-log-dir") : NULL;
+    const char *all[] = {usual, logs, runtime_url, job->store, job->checkpoint_dir};
+    for (size_t i = 0; i < HD_COUNT(all); i++)
+        if (all[i])
+            hd_strings_add(urls, all[i]);
+    hd_strings_extend(urls, &job->filesystems);
+}
+
+bool hd_yarn_tokens_life(const hd_credentials *tokens, int64_t *issued_ms, int64_t *max_ms)
+{
+    *max_ms = INT64_MAX;
+    const hd_token *token;
+    for (size_t i = 0; (token = hd_credentials_token_at(tokens, i)); i++) {
+        int64_t issued, max;
+        if (hd_token_life(token, &issued, &max) && max < *max_ms)
+            *issued_ms = issued, *max_ms = max;
+    }
+    return *max_ms < INT64_MAX;
+}
+
+static int add_keytab(const hd_job *job, hd_credentials *into, hd_error *err)
+{
+    size_t len;
+    HD_AUTO(text) char *bytes = hd_file_read(job->keytab, LARGEST_KEYTAB, &len, err);
+    if (!bytes)
+        return hd_job_locate(job, NULL, "keytab", err);
+    hd_credentials_put_secret(into, HD_YARN_KEYTAB, (hd_bytes){(unsigned char *)bytes, len});
+    explicit_bzero(bytes, len);
     return 0;
 }
 
@@ -23,33 +79,40 @@ int hd_yarn_gather_tokens(const hd_job *job, const char *runtime_url, hd_credent
     if (!hd_kerberos_is_required())
         return 0;
     HD_AUTO(text) char *renewer = hd_manager_principal(err);
-    /* NodeManagers put logs on the default filesystem in the user's name. */
-    HD_AUTO(text) char *home = renewer ? hd_hdfs_home(err) : NULL;
-    const char *urls[] = {home, runtime_url, job->store, job->checkpoint_dir};
-    for (size_t i = 0; home && i < HD_COUNT(urls); i++)
-        if (urls[i] && hd_hdfs_add_token(urls[i], renewer, into, err) < 0)
+    if (!renewer)
+        return -1;
+    HD_AUTO(strings) hd_strings urls = {0};
+    hd_yarn_list_filesystems(job, runtime_url, &urls);
+    for (size_t i = 0; i < urls.count; i++)
+        if (hd_hdfs_add_token(urls.items[i], renewer, into, err) < 0)
             return -1;
-    for (size_t i = 0; home && i < job->filesystems.count; i++)
-        if (hd_fs_check(job->filesystems.items[i], err) < 0 ||
-            hd_hdfs_add_token(job->filesystems.items[i], renewer, into, err) < 0)
-            return hd_job_locate(job, NULL, "filesystem", err);
-    return home ? 0 : -1;
+    if (job->keytab)
+        return add_keytab(job, into, err);
+    int64_t issued_ms, max_ms;
+    if (hd_yarn_tokens_life(into, &issued_ms, &max_ms) &&
+        (!job->timeout_ms || job->timeout_ms > max_ms - issued_ms))
+        hd_say("the run will lose HDFS after %s, when its tokens end; a longer one needs --keytab",
+               hd_show_duration(max_ms - issued_ms).text);
+    return 0;
+}
+
+int hd_yarn_keep_tokens(const hd_credentials *credentials, hd_error *err)
+{
+    HD_AUTO(text) char *path = hd_format("%s/" HD_YARN_TOKEN_FILE, hd_own_container.scratch);
+    if (!kept)
+        setenv("HADOOP_TOKEN_FILE_LOCATION", path, 1);
+    hd_credentials_free(kept);
+    kept = hd_credentials_new();
+    /* With that one, a task could act as the coordinator. */
+    hd_credentials_merge_tokens(kept, credentials, HD_AM_TOKEN);
+    size_t len;
+    HD_AUTO(memory) void *bytes = hd_credentials_format(kept, &len);
+    return hd_file_replace(path, bytes, len, 0600, err);
 }
 
 hd_credentials *hd_yarn_slot_tokens(void)
 {
     hd_credentials *tokens = hd_credentials_new();
-    /* With that one, a task could act as the coordinator. */
-    hd_credentials_merge_tokens(tokens, hd_own_container.credentials, HD_AM_TOKEN);
+    hd_credentials_merge_tokens(tokens, kept, NULL);
     return tokens;
-}
-
-int hd_yarn_keep_tokens(hd_error *err)
-{
-    HD_AUTO(credentials) hd_credentials *tokens = hd_yarn_slot_tokens();
-    size_t len;
-    HD_AUTO(memory) void *bytes = hd_credentials_format(tokens, &len);
-    HD_AUTO(text) char *path = hd_format("%s/" TOKEN_FILE, hd_own_container.scratch);
-    setenv("HADOOP_TOKEN_FILE_LOCATION", path, 1);
-    return hd_file_replace(path, bytes, len, 0600, err);
 }

@@ -1,4 +1,5 @@
 #include "engine/yarn/master.h"
+#include "engine/yarn/tokens.h"
 
 static const hd_cluster cluster = {
     .log_in = hd_yarn_log_in,

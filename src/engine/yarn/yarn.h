@@ -33,19 +33,4 @@ typedef struct {
 
 extern hd_container hd_own_container;
 
-/* tokens.c: delegation tokens, from the client to every container. */
-
-/* In the client. */
-int hd_yarn_log_in(const hd_job *job, hd_error *err);
-int hd_yarn_gather_tokens(const hd_job *job, const char *runtime_url, hd_credentials *into,
-                          hd_error *err);
-
-/* In a container: keeps its tokens, without its secrets, where Howdah and Hadoop's clients look. */
-int hd_yarn_keep_tokens(hd_error *err);
-
-/* In the coordinator: those to launch a slot with. The caller frees. */
-hd_credentials *hd_yarn_slot_tokens(void);
-
-#define HD_AM_TOKEN "YARN_AM_RM_TOKEN"
-
 #endif

@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "fs/driver.h"
 #include "fs/webhdfs/call.h"
 #include "fs/webhdfs/service.h"
+#include "hadoop/delegation.h"
 #include "hadoop/kerberos.h"
 #include "hadoop/mounts.h"
 #include "hadoop/socket.h"
@@ -43,64 +45,108 @@ static char *service_for(const hd_hadoop_config *config, const hd_url *url,
                : hd_address_numeric(address);
 }
 
-static bool has_token(const hd_credentials *credentials, const char *service)
+static const hd_token *token_for(const hd_credentials *credentials, const char *service)
 {
     const hd_token *token;
     for (size_t i = 0; (token = hd_credentials_token_at(credentials, i)); i++)
         if (hd_bytes_are(token->service, service))
-            return true;
-    return false;
+            break;
+    return token;
 }
 
-static int add_from(const hd_hadoop_config *config, const hd_url *url, const char *renewer,
-                    hd_credentials *into, hd_error *err)
+/* Something to do for each HDFS that a URL leads to. */
+typedef struct chore {
+    int (*act)(struct chore *self, const hd_url *url, const char *service, hd_error *err);
+    const char *doing;
+    hd_credentials *tokens;
+    const char *renewer;
+    int64_t expires_ms;
+} chore;
+
+static int obtain(chore *self, const hd_url *url, const char *service, hd_error *err)
 {
-    const hd_hdfs_service *hdfs = hd_hdfs_service_of(url, err);
-    if (!hdfs)
-        return -1;
-    HD_AUTO(text) char *service = service_for(config, url, &hdfs->namenodes);
-    if (has_token(into, service))
+    if (token_for(self->tokens, service))
         return 0;
-    HD_AUTO(text) char *encoded = hd_url_encode(renewer, false);
+    HD_AUTO(text) char *encoded = hd_url_encode(self->renewer, false);
     HD_AUTO(text) char *query = hd_format("op=GETDELEGATIONTOKEN&renewer=%s", encoded);
     HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "GET", "/", query, .by_ticket = true};
     if (hd_webhdfs_insist(&call, err) < 0)
-        return hd_wrap(err, "getting a delegation token for %s", hdfs->name);
+        return -1;
     /* A NameNode without Kerberos gives none, and needs none. */
     const char *text = hd_json_text(json_object_get(call.answer, "Token"), "urlString", NULL);
     if (!text)
         return 0;
     HD_AUTO(memory) hd_token *token = hd_token_from_url(text, err);
     if (!token)
-        return hd_wrap(err, "getting a delegation token for %s", hdfs->name);
+        return -1;
     /* These two are labels for clients: the password covers neither. */
     token->kind = hd_bytes_of(kind_for(url));
     token->service = hd_bytes_of(service);
-    hd_credentials_put_token(into, service, token);
+    hd_credentials_put_token(self->tokens, service, token);
     return 0;
 }
 
-static int add_tokens(const char *text, bool is_target, const char *renewer, hd_credentials *into,
-                      hd_error *err)
+static int renew(chore *self, const hd_url *url, const char *service, hd_error *err)
 {
+    const hd_token *token = token_for(self->tokens, service);
+    int64_t issued_ms, max_ms;
+    if (!token || !hd_token_life(token, &issued_ms, &max_ms) || max_ms <= hd_clock_wall_ms())
+        return 0;
+    HD_AUTO(text) char *text = hd_token_for_url(token, err);
+    if (!text)
+        return -1;
+    HD_AUTO(text) char *query = hd_format("op=RENEWDELEGATIONTOKEN&token=%s", text);
+    HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "PUT", "/", query, .by_ticket = true};
+    if (hd_webhdfs_insist(&call, err) < 0) {
+        hd_fs_hide(err, text);
+        return -1;
+    }
+    int64_t expires_ms = hd_json_int(call.answer, "long", 0);
+    if (!expires_ms)
+        return hd_fail(err, 0, NULL, "the answer does not say until when");
+    if (expires_ms < max_ms)
+        self->expires_ms = HD_MIN(self->expires_ms, expires_ms);
+    return 0;
+}
+
+static int visit_one(const hd_hadoop_config *config, const hd_url *url, chore *todo, hd_error *err)
+{
+    const hd_hdfs_service *hdfs = hd_hdfs_service_of(url, err);
+    if (!hdfs)
+        return -1;
+    HD_AUTO(text) char *service = service_for(config, url, &hdfs->namenodes);
+    /* Our client takes any kind, and a ResourceManager may be unable to renew one over the web. */
+    if (!hd_equal(url->scheme, "hdfs") && !token_for(todo->tokens, service) &&
+        hd_delegation_pick(todo->tokens, &hdfs->namenodes))
+        return 0;
+    return todo->act(todo, url, service, err) < 0
+               ? hd_wrap(err, "%s a delegation token for %s", todo->doing, hdfs->name)
+               : 0;
+}
+
+static int visit(const char *text, bool is_target, chore *todo, hd_error *err)
+{
+    /* Hadoop has filesystems whose URLs we cannot even read. */
+    if (!strcasestr(text, "hdfs:") && !strcasestr(text, "viewfs:"))
+        return 0;
     const hd_hadoop_config *config = hd_hadoop_config_current(err);
     HD_AUTO(url) hd_url url = {0};
     if (!config || parse(text, &url, err) < 0)
         return -1;
     if (is_hdfs(&url))
-        return add_from(config, &url, renewer, into, err);
+        return visit_one(config, &url, todo, err);
     /* A table that leads back to itself is refused by whoever uses it. */
     if (!hd_equal(url.scheme, "viewfs") || is_target)
         return 0;
     HD_AUTO(mount) hd_mount mount = {0};
     if (hd_mount_find(config, url.authority, url.path, &mount, err) < 0 ||
-        (mount.target && add_tokens(mount.target, true, renewer, into, err) < 0))
+        (mount.target && visit(mount.target, true, todo, err) < 0))
         return -1;
     for (size_t i = 0; i < mount.children.count; i++) {
         HD_AUTO(text)
         char *below =
             hd_format("viewfs://%s%s/%s", url.authority, url.path, mount.children.items[i]);
-        if (add_tokens(below, false, renewer, into, err) < 0)
+        if (visit(below, false, todo, err) < 0)
             return -1;
     }
     return 0;
@@ -108,7 +154,16 @@ static int add_tokens(const char *text, bool is_target, const char *renewer, hd_
 
 int hd_hdfs_add_token(const char *url, const char *renewer, hd_credentials *into, hd_error *err)
 {
-    return hd_kerberos_is_required() ? add_tokens(url, false, renewer, into, err) : 0;
+    chore todo = {obtain, "getting", into, renewer};
+    return hd_kerberos_is_required() ? visit(url, false, &todo, err) : 0;
+}
+
+int hd_hdfs_renew_token(const char *url, hd_credentials *tokens, int64_t *expires_ms, hd_error *err)
+{
+    chore todo = {renew, "renewing", tokens, .expires_ms = *expires_ms};
+    int result = visit(url, false, &todo, err);
+    *expires_ms = todo.expires_ms;
+    return result;
 }
 
 /* Only a NameNode knows for sure which name its rules map a principal to. */
