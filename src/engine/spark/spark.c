@@ -1,7 +1,6 @@
 #include "engine/spark/spark.h"
 
 #include "engine/yarn/tokens.h"
-#include "engine/yarn/yarn.h"
 
 /* A barrier stage goes wherever Spark puts it. */
 static bool avoid(void *engine, const char *host)

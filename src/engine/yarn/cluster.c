@@ -56,7 +56,7 @@ static int refuse_unknown_queue(const char *name, hd_error *err)
     return hd_refuse_unknown(err, "queue", name, &names);
 }
 
-static int check_queue(const char *name, const Yarn__Queue *queue, hd_error *err)
+int hd_yarn_check_queue(const char *name, const Yarn__Queue *queue, hd_error *err)
 {
     if (!queue)
         return refuse_unknown_queue(name, err);
@@ -129,7 +129,7 @@ int hd_yarn_check_job(const hd_job *job, hd_error *err)
     if (!app || hd_yarn_check_largest(job, hd_yarn_size(app->largest), "the cluster", err) < 0)
         return -1;
     HD_AUTO(proto) Yarn__QueueReply *reply = job->queue ? hd_yarn_queue(job->queue, err) : NULL;
-    if (job->queue && (!reply || check_queue(job->queue, reply->queue, err) < 0))
+    if (job->queue && (!reply || hd_yarn_check_queue(job->queue, reply->queue, err) < 0))
         return hd_job_locate(job, NULL, "queue", err);
     const Yarn__Queue *queue = reply ? reply->queue : NULL;
     for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++)

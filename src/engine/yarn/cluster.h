@@ -19,6 +19,9 @@ const Yarn__NewApp *hd_yarn_new_app(hd_error *err);
 /* A queue with all below it; its `queue` is NULL if there is none. HD_AUTO(proto) frees it. */
 Yarn__QueueReply *hd_yarn_queue(const char *name, hd_error *err);
 
+/* Refuses a queue that takes no applications. It may be NULL, as above. */
+int hd_yarn_check_queue(const char *name, const Yarn__Queue *queue, hd_error *err);
+
 /* Refuses a job that the cluster could never run, and warns of one that it cannot hold as it is
  * now. */
 int hd_yarn_check_job(const hd_job *job, hd_error *err);
