@@ -49,8 +49,9 @@ int hd_stores_list(const char *asked, hd_strings *stores, hd_error *err)
         return -1;
     hd_strings_take(stores, first);
     HD_AUTO(run) hd_run *noted = is_named(asked) ? NULL : recall();
-    if (noted)
-        hd_strings_take(stores, hd_run_store(noted));
+    HD_AUTO(text) char *recent = noted ? hd_run_store(noted) : NULL;
+    if (recent && !hd_equal(recent, first))
+        hd_strings_add(stores, recent);
     return 0;
 }
 

@@ -263,7 +263,7 @@ int hd_job_resolve(hd_job *job, hd_error *err)
         return -1;
     fall_back(&job->restarts, 0);
     fall_back(&job->grace_ms, 10000);
-    fall_back(&job->start_timeout_ms, 600000);
+    fall_back(&job->start_timeout_ms, HD_START_TIMEOUT_MS);
     fall_back(&job->timeout_ms, 0);
     fall_back(&job->healthy_ms, INT64_C(12) * 3600000);
     fall_back(&job->stall_timeout_ms, 0);

@@ -20,6 +20,8 @@ enum {
 
 #define HD_DEFAULT_FRAMEWORK "torch"
 
+enum { HD_START_TIMEOUT_MS = 600000 };
+
 typedef enum {
     HD_KIND_TASK,    /* must finish for the run to succeed */
     HD_KIND_SERVICE, /* stopped when the tasks finish; its failure fails the attempt */

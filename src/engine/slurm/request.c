@@ -82,8 +82,11 @@ int hd_slurm_check(hd_job *job, hd_error *err)
                   "Slurm's shortest time limit is a minute");
         return hd_job_locate(job, NULL, "time", err);
     }
-    /* Hours in the queue are usual. */
-    if (job->queue_timeout_ms == HD_UNSET && !json_object_get(job->origins, "start-timeout"))
+    /* Hours in the queue are usual. A recorded job states the default too, unasked. */
+    bool has_own_timeout =
+        job->start_timeout_ms != HD_START_TIMEOUT_MS ||
+        hd_equal(hd_json_text(job->origins, "start-timeout", NULL), "--start-timeout");
+    if (job->queue_timeout_ms == HD_UNSET && !has_own_timeout)
         job->queue_timeout_ms = 0;
     if (hd_getenv("SLURM_JOB_ID") && wish_for_own_job(job))
         hd_say("because of %s, the run gets a job of its own and does not use this allocation",

@@ -5,6 +5,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from batches import SAVES, assert_nothing_is_left, lines, sh, started, until
@@ -168,10 +169,23 @@ def test_a_wait_is_explained_with_few_questions_and_can_be_ended(howdah, slurm):
 @full
 def test_the_queue_has_a_deadline_only_if_one_is_given(howdah, slurm):
     assert howdah.json(*sh("true", "--dry-run"))["queue-timeout"] == "0s"
+    howdah("run", "true")
+    assert howdah.json("rerun", "last", "--on", "slurm", "--dry-run")["queue-timeout"] == "0s"
     done = howdah(*sh("true", "--queue", "closed", "--start-timeout", "4s"), status=124)
     assert "PartitionDown" in done.stderr
     assert slurm.ended(howdah.show()["application"]) == "CANCELLED"
     assert_nothing_is_left(howdah, slurm)
+
+
+@full
+def test_the_default_store_is_the_local_one(howdah, slurm, tmp_path):
+    del howdah.env["HOWDAH_STORE"]
+    howdah.env["XDG_DATA_HOME"] = str(tmp_path)
+    howdah(*sh('echo one >> "$HOWDAH_CHECKPOINT_DIR/lines"'))
+    howdah("rerun", "last", "--resume")
+    second, first = howdah.json("ls")
+    assert first["dir"].startswith(f"{tmp_path}/howdah/runs/")
+    assert Path(second["checkpoint_dir"], "lines").read_text() == "one\none\n"
 
 
 @full
