@@ -20,7 +20,7 @@ static int set(hd_job *job, hd_role *role, const char *key, const char *text, co
 
 static int choose_engine(const hd_args *args, hd_job *job, hd_error *err)
 {
-    static const char *const others[] = {"ssh", "mpi", "slurm", "sge", "mesos", "kubernetes"};
+    static const char *const others[] = {"ssh", "mpi", "sge", "mesos", "kubernetes"};
     const char *name = hd_args_value(args, "cluster") ?: hd_getenv("DMLC_SUBMIT_CLUSTER");
     if (!name)
         return hd_refuse(err, "give --cluster local or yarn, or set DMLC_SUBMIT_CLUSTER",

@@ -41,10 +41,11 @@ static int wait_in_queue(watch *self, const json_t *summary, hd_error *err)
 {
     int64_t waited_ms = hd_clock_steady_ms() - self->start_ms;
     /* A run that was requeued has its last lines to show. */
-    if (hd_json_int(summary, "attempts", 0) && hd_follower_step(self->follower, err) < 0 &&
-        bear(self, err) < 0)
+    bool was_requeued = hd_json_int(summary, "attempts", 0);
+    if (was_requeued && hd_follower_step(self->follower, err) < 0 && bear(self, err) < 0)
         return -1;
-    if (self->options->narrate && waited_ms >= self->news_ms) {
+    bool is_on_its_way = was_requeued && !hd_json_text(summary, "diagnostics", NULL);
+    if (self->options->narrate && waited_ms >= self->news_ms && !is_on_its_way) {
         hd_follower_say(self->follower, "waiting for the cluster to start %s: %s",
                         hd_json_text(summary, "application", ""),
                         hd_json_text(summary, "diagnostics", "it gives no reason"));

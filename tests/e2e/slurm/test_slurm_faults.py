@@ -59,7 +59,6 @@ def test_tasks_are_warned_of_the_time_limit(howdah, slurm):
 def test_a_job_requeues_itself_as_often_as_it_may(howdah, slurm):
     client, number = started(howdah, SAVES, *SHORT, "--requeues", 1)
     assert "time limit" in until(client.stderr, "attempt 0 failed")
-    until(client.stderr, "waiting for")
     run, saved = outcome(howdah, client)
     assert (run["exit_status"], run["attempts"], saved) == (124, 2, 4)
     assert [cause["kind"] for cause in [*run["restarts"], run["cause"]]] == ["timeout"] * 2
@@ -73,7 +72,8 @@ def test_a_job_requeues_itself_as_often_as_it_may(howdah, slurm):
 def test_a_requeued_run_can_be_stopped_in_the_queue(howdah, slurm):
     client, number = started(howdah, SAVES, "--requeues", 1)
     slurm("scontrol", "requeuehold", number)
-    wait_for(lambda: howdah.show()["status"] == "pending")
+    assert "no reason" not in until(client.stderr, "waiting for")
+    assert howdah.show()["status"] == "pending"
     assert howdah.json("stop", "last")["status"] == "stopped"
     assert outcome(howdah, client)[1] == 2
     assert slurm.ended(number) == "CANCELLED"
