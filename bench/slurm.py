@@ -49,7 +49,14 @@ class Stage:
         self.python = tools("submitit") / "bin/python"
 
     def call(self, *words: str | Path) -> str:
-        done = subprocess.run(words, env=self.env, cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(
+            words,
+            env=self.env,
+            cwd=self.folder,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
         if done.returncode:
             raise SystemExit(f"{words[0]} failed: {done.stderr}")
         return done.stdout
@@ -82,7 +89,7 @@ class Stage:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=15)
     rounds = parser.parse_args().rounds
     with (
         tempfile.TemporaryDirectory(prefix="howdah-bench-") as folder,

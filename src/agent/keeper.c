@@ -98,7 +98,9 @@ static int be_agent(const hd_agent_setup *setup, pid_t parent, int socket)
 {
     prctl(PR_SET_PDEATHSIG, SIGHUP);
     int status = getppid() == parent ? hd_node_run(setup, socket) : HD_EXIT_FAILURE;
-    if (getppid() != parent)
+    /* A keeper that was killed stays our parent until the last of its threads is gone. */
+    hd_proc_stat stat;
+    if (getppid() != parent || !hd_proc_read_stat(parent, &stat) || stat.zombie)
         remove_scratch(setup->remote);
     return status;
 }

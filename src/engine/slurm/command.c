@@ -5,6 +5,7 @@
 
 /* Well below the minute for which agents bear a silent coordinator. */
 enum { ANSWER_S = 20 };
+enum { MOST_TRIES = 3 };
 
 char *hd_slurm_ask(const char *const *words, hd_error *err)
 {
@@ -13,7 +14,12 @@ char *hd_slurm_ask(const char *const *words, hd_error *err)
     hd_slurm_unset(&env, (const char *[]){"SQUEUE_", "SINFO_", "SCANCEL_", "SACCT_",
                                           "SLURM_TIME_FORMAT", NULL});
     HD_AUTO(memory) char **envp = hd_env_list(&env);
-    return hd_tool_ask_on(&(hd_tool_terms){envp, ANSWER_S}, words, NULL, err);
+    /* The signals with which Slurm ends a job may hit the very command that asks it why. */
+    for (int tries = 1;; tries++) {
+        char *answer = hd_tool_ask_on(&(hd_tool_terms){envp, ANSWER_S}, words, NULL, err);
+        if (answer || tries == MOST_TRIES || !strstr(err->text, "was ended by SIGTERM"))
+            return answer;
+    }
 }
 
 char *hd_slurm_ask_about(const json_t *handle, const char *const *words, hd_error *err)

@@ -64,6 +64,8 @@ void hd_lookout_inquire(hd_lookout *self, hd_omen omen)
     hd_error err;
     hd_slurm_status status;
     bool is_known = hd_slurm_status_of(hd_slurm_own.handle, &status, &err) == 0;
+    if (!is_known)
+        hd_error_print(&err);
     if (is_known && heed(self, &status))
         return;
     if (omen == HD_OMEN_SIGNAL && is_known)
