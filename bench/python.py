@@ -71,7 +71,6 @@ def hdfs(folder: str) -> Iterator[None]:
 def checkpoint(mebibytes: int, rounds: int) -> None:
     """As torch.save and torch.load do: a small record and then a tensor, in turn."""
     import fsspec
-
     from howdah.filesystem import FileSystem
 
     web = urlsplit(os.environ["HOWDAH_TEST_WEBHDFS"])
@@ -102,7 +101,9 @@ def checkpoint(mebibytes: int, rounds: int) -> None:
         times = medians(trials, rounds)
         ratio = times["howdah"] / min(times["fsspec"], times["fsspec, tuned"])
         cells = [f"{time:.2f} s" for time in times.values()]
-        rows.append([f"{work.__name__} {mebibytes} MiB", *cells, f"{ratio:.2f}", verdict(ratio <= 1)])
+        rows.append(
+            [f"{work.__name__} {mebibytes} MiB", *cells, f"{ratio:.2f}", verdict(ratio <= 1)]
+        )
     print_table(["", *clients, "ratio to the faster", "at most 1"], rows)
 
 

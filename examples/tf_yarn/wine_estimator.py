@@ -7,7 +7,6 @@ needs tensorflow-io in the environment, and Hadoop's libhdfs on the nodes.
 from typing import Any
 
 import winequality
-
 from howdah.tf_yarn.tensorflow import Experiment, TaskSpec, run_on_yarn
 
 STEPS = 1500

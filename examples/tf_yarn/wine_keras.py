@@ -3,7 +3,6 @@
 from typing import Any
 
 import winequality
-
 from howdah.tf_yarn.tensorflow import KerasExperiment, TaskSpec, run_on_yarn
 
 BATCH = 32

@@ -2,13 +2,12 @@
 
 from typing import Any
 
+import howdah
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 import winequality
-
-import howdah
 from howdah.tf_yarn.pytorch import (
     DataLoaderArgs,
     PytorchExperiment,

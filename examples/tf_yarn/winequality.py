@@ -8,7 +8,6 @@ import csv
 from typing import Any
 
 import numpy as np
-
 from howdah.filesystem import resolve_filesystem_and_path
 
 FEATURES = 11

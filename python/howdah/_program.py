@@ -73,8 +73,9 @@ def _follow(process: subprocess.Popen[bytes], sinks: Mapping[IO[bytes], Sink]) -
                 _pump(selector, next(iter(sinks)))
                 process.wait()
             except BaseException as error:
+                if not interruption or isinstance(error, KeyboardInterrupt):
+                    process.send_signal(signal.SIGINT)
                 interruption = interruption or error
-                process.send_signal(signal.SIGINT)
     if interruption:
         raise interruption
 

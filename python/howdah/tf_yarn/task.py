@@ -33,7 +33,9 @@ def _serve_tensorboard(spec: TaskSpec) -> None:
 
     folder = spec.tb_model_dir
     if not folder:
-        experiment = get_experiment()
+        from howdah.tf_yarn.tensorflow._estimator import make_experiment
+
+        experiment = make_experiment()
         model_dir = getattr(getattr(experiment, "estimator", experiment), "model_dir", None)
         folder = model_dir or context().logdir
     board = program.TensorBoard()

@@ -35,7 +35,9 @@ def test_the_command_and_the_package_run_the_demo(howdah, repository, tmp_path, 
     quick = os.environ | {"CMAKE_ARGS": "-DCMAKE_C_FLAGS_RELEASE=-O0"}
     target = f"git+file://{repository}"
     if source == "wheel":
-        subprocess.run([*pip, "wheel", "--no-deps", "-w", tmp_path, repository], env=quick, check=True)
+        subprocess.run(
+            [*pip, "wheel", "--no-deps", "-w", tmp_path, repository], env=quick, check=True
+        )
         [target] = tmp_path.glob("howdah-*-py3-none-linux_*.whl")
     subprocess.run([*pip, "install", target], env=quick, check=True)
     for name in ("xgboost_digits.py", "xgboost_digits.yaml"):

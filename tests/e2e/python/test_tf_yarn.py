@@ -7,14 +7,13 @@ import shutil
 import sys
 from datetime import timedelta
 
-import pytest
-from support import ROOT, tools
-
 import howdah as api
+import pytest
 from howdah import tf_yarn
 from howdah.cluster_pack.skein import ACLs, Client
 from howdah.tf_yarn import NodeLabel, RunFailed, TaskSpec, run_on_yarn
 from howdah.tf_yarn.topologies import ContainerKey
+from support import ROOT, tools
 
 SMALL = TaskSpec("512 MiB", 1)
 MODULE = """
@@ -197,9 +196,13 @@ def test_a_keras_estimator_with_horovod_and_tensorboard(howdah, python):
             data = lambda: tf.data.Dataset.from_tensors((rows, 3 * rows)).repeat(40)
             howdah.report(**{howdah.context().role: hvd.size()})
             hooks = [BroadcastGlobalVariablesHook(0)]
-            return Experiment(
-                estimator, tf.estimator.TrainSpec(data, 1000, hooks), tf.estimator.EvalSpec(data)
+            serving = tf.estimator.export.build_parsing_serving_input_receiver_fn(
+                {"d_input": tf.io.FixedLenFeature([1], tf.float32)}
             )
+            evaluation = tf.estimator.EvalSpec(
+                data, exporters=tf.estimator.FinalExporter("last", serving)
+            )
+            return Experiment(estimator, tf.estimator.TrainSpec(data, 1000, hooks), evaluation)
 
         specs = {role: TaskSpec("2 GiB", 1) for role in ("chief", "worker", "evaluator")}
         specs["tensorboard"] = TaskSpec("2 GiB", 1, 1, 1, "", 0, "model")
@@ -209,3 +212,25 @@ def test_a_keras_estimator_with_horovod_and_tensorboard(howdah, python):
         assert said["loss"] < 1e-3
     """
     assert re.search(r"TensorBoard .* at http://localhost", python("horovod-gloo", script).stderr)
+    assert list(howdah.cwd.glob("model/export/last/*/saved_model.pb"))
+
+
+@slow
+def test_keras_without_horovod(howdah, python):
+    script = """
+        import numpy as np
+        from howdah.tf_yarn.tensorflow import KerasExperiment, TaskSpec, run_on_yarn
+
+        def experiment_fn():
+            import tensorflow as tf
+
+            model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[1])])
+            model.compile(tf.keras.optimizers.SGD(0.1), "mse")
+            x, y = np.ones((640, 1)), np.full((640, 1), 30)
+            return KerasExperiment(model, "m", {"epochs": 2}, lambda: x, lambda: y, lambda: (x, y))
+
+        specs = {role: TaskSpec("2 GiB", 1) for role in ("chief", "evaluator")}
+        assert run_on_yarn(experiment_fn, specs, on="local").reported["eval_loss"] < 1e-3
+    """
+    python("tensorflow-estimator", script)
+    assert names_in(howdah, "m") == {"model-1.weights.h5", "model-2.weights.h5"}

@@ -3,12 +3,10 @@
 import shutil
 import socket
 
-
-import pytest
-from support import ROOT, tools, wait_for
-
 import howdah as api
+import pytest
 from howdah.dmlc_tracker import tracker
+from support import ROOT, tools, wait_for
 
 
 @pytest.mark.full

@@ -12,10 +12,10 @@ import threading
 import zipfile
 
 import pytest
-from support import tools
 from howdah import UsageError, cluster_pack, run
 from howdah.cluster_pack import packaging
 from howdah.cluster_pack.filesystem import resolve_filesystem_and_path
+from support import tools
 
 pytestmark = pytest.mark.unsanitized
 
