@@ -25,7 +25,7 @@ typedef struct {
     hd_strings avoided, blacklisted; /* hosts: as we wish, and as the ResourceManager was told */
     int node_count;                  /* 0 until it is known */
     int64_t waiting_since_ms, news_ms;
-int told_waiting; /* how many slots waited, at the last news */
+    int told_waiting; /* how many slots waited, at the last news */
 
     hd_manager *manager;
     bool registered, refused;

@@ -201,10 +201,10 @@ static void mind_the_wait(hd_master *self, const Yarn__Resource *headroom)
         hd_strings_clear(&self->avoided);
     }
     if (waiting != self->told_waiting)
-self->news_ms = HD_MIN(self->news_ms, now_ms + CHANGED_NEWS_MS);
-if (now_ms < self->news_ms)
-return;
-self->told_waiting = waiting;
+        self->news_ms = HD_MIN(self->news_ms, now_ms + CHANGED_NEWS_MS);
+    if (now_ms < self->news_ms)
+        return;
+    self->told_waiting = waiting;
     self->news_ms = now_ms + REPEAT_NEWS_MS;
     HD_AUTO(text) char *list = hd_strings_join(&needs, "; ");
     self->host.cluster->notice(

@@ -1,6 +1,8 @@
 """Faults of processes, containers, nodes and YARN's own daemons."""
 
 import contextlib
+import functools
+import json
 
 import psutil
 import pytest
@@ -52,7 +54,8 @@ def test_a_container_that_dies_leaves_nothing_and_is_replaced(howdah, yarn, vict
 def test_a_lost_container_is_blamed_rather_than_the_peer_that_noticed_first(howdah, yarn, tmp_path):
     script = f"""
         [ $HOWDAH_INDEX = 1 ] && {{ echo $$ > {tmp_path}/pid; exec sleep 600; }}
-        {until(tmp_path / "pid")}; while kill -0 "$(cat {tmp_path}/pid)"; do sleep 0.01; done; exit 1
+        {until(tmp_path / "pid")}
+        while kill -0 "$(cat {tmp_path}/pid)"; do sleep 0.01; done; exit 1
     """
     howdah("run", "-d", *sh(script, "-n", 2))
     run = running(howdah)
@@ -81,13 +84,15 @@ def test_a_killed_application_master_comes_back(howdah, yarn, tmp_path, victims)
     client = howdah.start("run", *sh(COUNT.format(gate=tmp_path / "gate"), "-n", 2))
     first = client.stdout.readline()
     before = running(howdah)
+
+    def has_epoch(epoch):
+        return (
+            json.loads(howdah("fs", "cat", f"{before['dir']}/lease.json").stdout)["epoch"] == epoch
+        )
+
     for successor in (2, 3):
         kill(roles(before, victims))
-        wait_for(
-            lambda: f'"epoch": {successor}'
-            in howdah("fs", "cat", f"{before['dir']}/lease.json").stdout,
-            90,
-        )  # noqa: B023
+        wait_for(functools.partial(has_epoch, successor), 90)
     (tmp_path / "gate").touch()
     live = first + client.stdout.read()
     assert client.wait() == 0
