@@ -171,6 +171,7 @@ def test_with_a_keytab_a_run_outlives_its_tokens_and_keys(howdah, brief, no_tick
 def test_a_failure_to_get_new_tokens_is_told_of_and_got_over(howdah, brief, tmp_path):
     flags = ["--keytab", howdah.env["HOWDAH_TEST_KEYTAB"]]
     client = howdah.start("run", *sh(f"{until(tmp_path / 'gate')}; {WRITE}", *flags))
+    assert any("submitted as" in line for line in client.stderr)
     run = running(howdah)
     tokens = token_file(run, places(run)[0])
     first = tokens.read_bytes()
