@@ -20,6 +20,7 @@ from howdah.tensorflowonspark import _feeder, _node, _wire
 
 _DEFAULT_EPOCHS = 10
 _NEWS_SECONDS = 10  # for a trainer's own word, after a feeder has found it gone
+_FAILURE_SECONDS = 120  # for the run to fail, after a trainer has gone without that word
 
 
 class InputMode(enum.IntEnum):
@@ -78,9 +79,15 @@ class TFCluster:
             raise
 
     def _raise_any_failure(self) -> None:
-        if self._has_failed or self._is_over:
-            self._wait(lambda: False)
-            self.run.result()
+        if not self._has_failed and not self._is_over:
+            return
+        if not self._wait(lambda: False, _FAILURE_SECONDS):
+            self.run.stop()
+            raise Error(
+                "a trainer went away without a word, and the run was stopped\n"
+                "hint: return from the function, or call terminate(), before os._exit"
+            )
+        self.run.result()
 
     def _start(self, plan: _node.Plan, call: Sequence[object], options: dict[str, Any]) -> None:
         self._fed = plan.fed
@@ -141,6 +148,8 @@ class TFCluster:
         job = _spark_driver.Job(self.sc, f"howdah: feeding {self.run.id}", feed)
         try:
             self._wait(lambda: outcome or self._is_sated())
+            if outcome:
+                job.thread.join()
         finally:
             job.cancel()
         if not self._is_sated() and isinstance(outcome[0], list):

@@ -102,11 +102,14 @@ def main(_: None, plan: Plan, function: Callable[[Any, TFNodeContext], Any], arg
     if isinstance(args, list):
         sys.argv = args
     places = (plan.default_fs, plan.working_dir)
-    result = function(
-        args,
-        TFNodeContext(
-            number, here.role, here.index, here.cluster, *places, inbox if feed else None
-        ),
-    )
+    mgr = inbox if feed else None
+    try:
+        result = function(
+            args, TFNodeContext(number, here.role, here.index, here.cluster, *places, mgr)
+        )
+    except SystemExit as wish:
+        if wish.code:
+            raise
+        result = None
     inbox.close()
     return result

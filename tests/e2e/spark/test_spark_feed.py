@@ -1,5 +1,6 @@
 """TensorFlowOnSpark's clusters, and the rows that Spark feeds them."""
 
+import contextlib
 import os
 import subprocess
 import textwrap
@@ -9,6 +10,7 @@ import urllib.request
 from pathlib import Path
 
 import howdah
+import psutil
 import pytest
 from spark_cluster import roles_of
 from support import ROOT, tools, wait_for
@@ -166,12 +168,12 @@ def test_feeding_ends_when_all_trainers_have_had_enough(fed, endless):
         if ctx.task_index:
             feed.terminate()
             return count, feed.should_stop(), feed.next_batch(1)
-        return count
+        raise SystemExit
 
     cluster = fed(some)
     cluster.train(endless)
     cluster.shutdown()
-    assert cluster.run.result() == [5, (200000, True, [])]
+    assert cluster.run.result() == [None, (200000, True, [])]
 
 
 def test_a_trainers_exception_ends_the_feeding_and_is_raised(fed, endless):
@@ -186,6 +188,19 @@ def test_a_trainers_exception_ends_the_feeding_and_is_raised(fed, endless):
         cluster.train(endless)
     with pytest.raises(ZeroDivisionError):
         cluster.shutdown()
+
+
+def test_a_fed_node_ends_with_its_executor(fed, endless, reader):
+    cluster = fed(reader, 1)
+    (pid,) = wait_for(lambda: cluster.run.summary()["tasks"][0]["pids"])
+    # It is no longer the executor's descendant, but it works in the executor's directory.
+    scratch = psutil.Process(pid).cwd()
+    for process in psutil.process_iter(["name"]):
+        with contextlib.suppress(psutil.Error, KeyError):
+            if process.name() == "java" and process.environ()["SPARK_EXECUTOR_DIRS"] in scratch:
+                process.kill()
+    with pytest.raises(howdah.RunFailed, match="worker-0 was lost"):
+        cluster.train(endless)
 
 
 def test_too_many_results_are_refused_and_inference_ends(fed, session):

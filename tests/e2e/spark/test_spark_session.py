@@ -78,6 +78,22 @@ def test_what_the_session_cannot_give_is_refused_by_its_setting(session, bare, o
         howdah.run(["true"], on="spark", **bare, **options)
 
 
+def test_the_executors_python_serves_where_the_callers_is_missing(session):
+    def python():
+        import sys
+
+        return sys.executable
+
+    results = howdah.run(python, on="spark", pyenv="none", python="/no/such/python")
+    assert results == [os.environ["PYSPARK_PYTHON"]]
+
+
+def test_a_store_that_the_executors_lack_is_named(session, bare):
+    # To an executor, this is another directory.
+    with pytest.raises(howdah.RunFailed, match=r"cannot write to /proc/self.*hdfs:// or s3://"):
+        howdah.run(["true"], on="spark", store="/proc/self/cwd/store", code="none", **bare)
+
+
 def test_a_gang_takes_no_slot_until_it_can_have_all(session, bare, tmp_path, capfd):
     busy, gate = tmp_path / "busy", tmp_path / "gate"
 
@@ -134,8 +150,15 @@ def test_a_session_that_stops_ends_the_run(session, bare):
 def test_dynamic_allocation_is_refused(sessions, bare):
     tracking = {"spark.dynamicAllocation.shuffleTracking.enabled": "true"}
     sessions({"spark.dynamicAllocation.enabled": "true"} | tracking)
-    with pytest.raises(howdah.UsageError, match="spark.dynamicAllocation.enabled=false"):
+    with pytest.raises(howdah.UsageError, match=r"spark\.dynamicAllocation\.enabled=false"):
         howdah.run(["true"], on="spark", **bare)
+
+
+def test_sparks_local_mode_serves_too(sessions, bare):
+    sessions({"spark.master": "local[2]"})
+    assert howdah.run(lambda: howdah.context().rank, on="spark", n=2, **bare) == [0, 1]
+    with pytest.raises(howdah.UsageError, match=r"spark\.master lets Spark run only 2"):
+        howdah.run(["true"], on="spark", n=3, **bare)
 
 
 def test_executors_that_never_come_are_named_at_the_deadline(sessions, bare, capfd):
