@@ -92,8 +92,9 @@ tools() {
             micromamba create -q -y -r "$HOWDAH_DEV_CACHE/mamba" -p "$prefix" \
                 --override-channels -c conda-forge "${packages[@]}"
         fi >&2 || die "could not install $spec"
+        # In a shell of its own: bash 5.2 may replace this one with the file's last command.
         # shellcheck source=/dev/null
-        source "$step" >&2 || die "$step failed"
+        (source "$step") >&2 || die "$step failed"
         touch "$prefix.ready"
     ) 9>"$prefix.lock" || return 1
     echo "$prefix"
