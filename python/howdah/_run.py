@@ -124,6 +124,7 @@ class Run:
                 raise remote from failure
             raise failure
         ranked = [task for task in self.summary()["tasks"] if task["kind"] == "task"]
+        ranked.sort(key=lambda task: task["rank"])
         return [self.result_of(process) for task in ranked for process in processes_of(task)]
 
     def __repr__(self) -> str:

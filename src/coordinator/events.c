@@ -33,6 +33,8 @@ static void write_down(hd_coordinator *self, json_t *event)
     self->latest_ms = HD_MAX(self->latest_ms, hd_json_int(event, "time_ms", 0));
     hd_summary_apply(self->summary, event);
     hd_layout_apply(self->layout, event);
+    if (hd_message_is(event, "attempt_started"))
+        hd_summary_note_ranks(self->summary, self->layout);
     hd_gpus_apply(self, event);
     if (hd_message_is(event, "stalled")) {
         json_decref(self->stalled);

@@ -11,7 +11,7 @@ typedef struct {
 } process_facts;
 
 typedef struct {
-    json_t *host, *place, *metrics;
+    json_t *host, *place, *rank, *metrics;
     json_t *gpus; /* by id, with their use in this attempt */
     bool lost;
     int64_t earlier_peak_bytes, earlier_cpu_ms; /* in attempts before this one */
@@ -48,6 +48,7 @@ void hd_summary_free(hd_summary *summary)
     for (int i = 0; i < summary->job->slot_count; i++) {
         json_decref(summary->tasks[i].host);
         json_decref(summary->tasks[i].place);
+        json_decref(summary->tasks[i].rank);
         json_decref(summary->tasks[i].metrics);
         json_decref(summary->tasks[i].gpus);
     }
@@ -281,15 +282,26 @@ static json_t *describe_task(const hd_summary *summary, int slot)
     for (int proc = 0; proc < role->procs; proc++)
         if (process_at(summary, slot, proc)->pid)
             json_array_append_new(pids, json_integer(process_at(summary, slot, proc)->pid));
-    return hd_must(json_pack(
-        "{ss ss si ss sO? sO* so ss so sI sI so so*}", "name",
-        hd_job_task_name(summary->job, slot).text, "role", role->name, "index",
-        slot - role->first_slot, "kind", hd_role_kind_names[role->kind], "host", task->host,
-        "place", task->place, "pids", pids, "status", status_of(summary, task, sum), "exit_status",
-        sum.status < 0 ? json_null() : json_integer(sum.status), "peak_memory_bytes",
-        (json_int_t)HD_MAX(sum.peak_bytes, task->earlier_peak_bytes), "cpu_ms",
-        (json_int_t)sum.cpu_ms + task->earlier_cpu_ms, "metrics", last_values(task->metrics),
-        "gpus", list_gpus(task)));
+    return hd_must(json_pack("{ss ss si ss sO? sO* sO* so ss so sI sI so so*}", "name",
+                             hd_job_task_name(summary->job, slot).text, "role", role->name, "index",
+                             slot - role->first_slot, "kind", hd_role_kind_names[role->kind],
+                             "host", task->host, "place", task->place, "rank", task->rank, "pids",
+                             pids, "status", status_of(summary, task, sum), "exit_status",
+                             sum.status < 0 ? json_null() : json_integer(sum.status),
+                             "peak_memory_bytes",
+                             (json_int_t)HD_MAX(sum.peak_bytes, task->earlier_peak_bytes), "cpu_ms",
+                             (json_int_t)sum.cpu_ms + task->earlier_cpu_ms, "metrics",
+                             last_values(task->metrics), "gpus", list_gpus(task)));
+}
+
+void hd_summary_note_ranks(hd_summary *summary, const hd_layout *layout)
+{
+    for (int i = 0; i < summary->job->slot_count; i++) {
+        if (hd_job_role_of(summary->job, i)->kind != HD_KIND_TASK)
+            continue;
+        json_decref(summary->tasks[i].rank);
+        summary->tasks[i].rank = json_integer(hd_layout_rank(layout, i));
+    }
 }
 
 json_t *hd_summary_json(hd_summary *summary)

@@ -1,5 +1,6 @@
 #ifndef HD_COORDINATOR_SUMMARY_H
 #define HD_COORDINATOR_SUMMARY_H
+#include "coordinator/layout.h"
 #include "record/run.h"
 
 /* run.json, as the events add up to it. An agent may repeat itself. No I/O. */
@@ -11,6 +12,9 @@ void hd_summary_free(hd_summary *summary);
 
 /* Any slot and proc in the event are within bounds. */
 void hd_summary_apply(hd_summary *summary, json_t *event);
+
+/* Once an attempt has started. Ranks follow the hosts, so they may not follow the slots. */
+void hd_summary_note_ranks(hd_summary *summary, const hd_layout *layout);
 
 /* Borrowed until the next call. */
 json_t *hd_summary_json(hd_summary *summary);

@@ -36,9 +36,8 @@ class Sessions:
     def stop(self):
         if self.session:
             # The first context's settings would otherwise be the JVM's defaults for the next.
-            system = self.session._jvm.System
-            for key in self.settings:
-                system.clearProperty(key)
+            for key in self.settings.keys() - {"spark.master"}:
+                self.session._jvm.System.clearProperty(key)
             self.session.stop()
 
 

@@ -57,7 +57,8 @@ def test_gpus_and_cores_become_a_profile_for_the_stage(session, bare):
         return os.environ["OMP_NUM_THREADS"], os.environ.get("CUDA_VISIBLE_DEVICES")
 
     seen = howdah.run(granted, on="spark", n=4, gpus=1, **bare)
-    hosts = [task["host"] for task in howdah.Run().summary()["tasks"]]
+    tasks = sorted(howdah.Run().summary()["tasks"], key=lambda task: task["rank"])
+    hosts = [task["host"] for task in tasks]
     assert len({(host, device) for host, (_, device) in zip(hosts, seen, strict=True)}) == 4
     assert all(device in list("0123") for _, device in seen)
     assert howdah.run(granted, on="spark", n=2, cores=2, gpus=0, **bare) == [("2", "")] * 2
