@@ -155,7 +155,7 @@ typedef struct {
     /* The cause of an attempt that a successor finds cut short, which then uses up no restart. */
     const char *requeued;
     /* In the client, for a cluster that must not be asked often: whether a finished run's
-     * coordinator has given all back. */
+     * coordinator has nothing left that the client should wait for. */
     bool (*has_closed)(const json_t *handle);
 } hd_cluster;
 

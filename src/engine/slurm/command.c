@@ -37,10 +37,8 @@ char *hd_slurm_cluster_name(hd_error *err)
 {
     HD_AUTO(text)
     char *all = hd_slurm_ask((const char *[]){"scontrol", "show", "config", NULL}, err);
-    if (!all) {
-        hd_hint(err, "see whether `sinfo` works here");
+    if (!all)
         return NULL;
-    }
     const char *line = strstr(all, "\nClusterName"), *name = line ? strchr(line, '=') : NULL;
     name = name ? name + strspn(name, "= ") : "";
     return hd_copy_part(name, strcspn(name, "\n"));

@@ -118,13 +118,18 @@ void hd_steps_inquire(void *engine, hd_omen omen)
 void hd_steps_close(void *engine, const json_t *summary)
 {
     steps *self = engine;
+    /* This lets the client go. Only inside an allocation must it wait until the steps are gone,
+     * since its caller may need their cores next, or end the allocation. */
+    bool is_final = hd_summary_is_final(summary);
+    if (is_final && !hd_slurm_own.inside)
+        hd_slurm_clean_up(self->host.run, hd_slurm_own.handle);
     for (int i = 0; i < self->shapes.count; i++)
         hd_srun_free(self->sruns[i], LEAVE_MS);
     hd_slurm_own.exit_status = (int)hd_json_int(summary, "exit_status", HD_EXIT_FAILURE);
     hd_error err;
-    if (hd_summary_is_final(summary))
+    if (hd_slurm_own.inside)
         hd_slurm_clean_up(self->host.run, hd_slurm_own.handle);
-    else if (hd_lookout_requeue(self->lookout, &err) < 0)
+    else if (!is_final && hd_lookout_requeue(self->lookout, &err) < 0)
         hd_error_print(&err);
     hd_lookout_free(self->lookout);
     event_free(self->due);

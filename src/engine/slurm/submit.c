@@ -31,7 +31,9 @@ static char *run_sbatch(const hd_job *job, const char *folder, hd_error *err)
     /* The request may have arrived all the same. */
     if (strstr(err->text, "Socket timed out") || strstr(err->text, "gave no answer"))
         err->cause = EAGAIN;
-    else if (!strstr(err->text, "Unable to contact"))
+    else if (strstr(err->text, "Unable to contact"))
+        hd_hint(err, "see whether `sinfo` works here");
+    else
         hd_refuse(err, "compare what the job asks for with `sinfo -o '%P %l %c %m %G %f'`",
                   "Slurm refused the job: %s",
                   strstr(err->text, ": ") ? strstr(err->text, ": ") + 2 : err->text);
@@ -40,9 +42,7 @@ static char *run_sbatch(const hd_job *job, const char *folder, hd_error *err)
 
 static int start_batch(const hd_job *job, json_t *handle, hd_error *err)
 {
-    HD_AUTO(text) char *cluster = hd_slurm_cluster_name(err);
-    HD_AUTO(text)
-    char *answer = cluster ? run_sbatch(job, hd_json_text(handle, "folder", ""), err) : NULL;
+    HD_AUTO(text) char *answer = run_sbatch(job, hd_json_text(handle, "folder", ""), err);
     HD_AUTO(text) char *trimmed = answer ? hd_text_trimmed(answer) : NULL;
     if (!trimmed)
         return -1;
@@ -51,6 +51,8 @@ static int start_batch(const hd_job *job, json_t *handle, hd_error *err)
     const char *id = strsep(&named, ";");
     if (!*id || id[strspn(id, "0123456789")])
         return hd_fail(err, 0, "see `squeue --me`", "sbatch gave no job id: %.200s", answer);
+    /* Asked while the job is on its way. Without it, any cluster is taken for the job's own. */
+    HD_AUTO(text) char *cluster = hd_slurm_cluster_name(err);
     hd_json_set_text(handle, "application", id);
     hd_json_set_text(handle, "cluster", named ?: cluster);
     json_object_set_new(handle, "elsewhere", json_boolean(named && !hd_equal(named, cluster)));
