@@ -89,7 +89,7 @@ class Stage:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=10)
     rounds = parser.parse_args().rounds
     with (
         tempfile.TemporaryDirectory(prefix="howdah-bench-") as folder,
