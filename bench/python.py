@@ -95,6 +95,10 @@ def checkpoint(mebibytes: int, rounds: int) -> None:
                 assert file.read(len(record)) == record and file.readinto(into) == TENSOR
         assert into == tensor
 
+    # The daemons are slow until their code is compiled, which would fall on whoever goes first.
+    for fs, _ in clients.values():
+        fs.pipe_file("/warm", tensor * 8)
+        fs.cat_file("/warm")
     rows = []
     for work in (write, read):
         trials = {name: partial(seconds, partial(work, *one)) for name, one in clients.items()}
