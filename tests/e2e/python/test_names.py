@@ -32,6 +32,13 @@ NAMES = {
     "cluster_pack.skein.skein_launcher.wait_for_finished": "client app_id poll_every_secs=5",
     "cluster_pack.skein.skein_launcher.upload_logs_to_hdfs": "path_on_hdfs local_log_path",
     "dmlc_tracker.tracker.submit": "nworker nserver fun_submit hostIP='auto' pscmd=None",
+    "tensorflowonspark.util.single_node_env": "num_gpus=1 worker_index=-1 nodes=()",
+    "tensorflowonspark.util.get_ip_address": "",
+    "tensorflowonspark.util.find_in_path": "path file",
+    "tensorflowonspark.util.write_executor_id": "num",
+    "tensorflowonspark.util.read_executor_id": "",
+    "tensorflowonspark.gpu_info.is_gpu_available": "",
+    "tensorflowonspark.gpu_info.get_gpus": "num_gpu=1 worker_index=-1",
 }
 
 
