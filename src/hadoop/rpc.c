@@ -83,18 +83,6 @@ hd_rpc *hd_rpc_connect(const hd_rpc_target *target, hd_error *err)
     return hd_rpc_open(rpc, fd, target, err) < 0 ? NULL : HD_TAKE(rpc);
 }
 
-/* A server that refuses the context says why and hangs up, which may be before the call is sent. */
-static void look_for_refusal(hd_rpc *rpc, int32_t id, const ProtobufCMessageDescriptor *reply,
-                             hd_error *err)
-{
-    hd_error refusal = {0};
-    rpc->frames.timeout_ms = 0;
-    HD_AUTO(proto) void *unasked = hd_frames_receive(&rpc->frames, id, reply, &refusal);
-    rpc->frames.broken = true;
-    if (rpc->frames.exception)
-        *err = refusal;
-}
-
 void *hd_rpc_call(hd_rpc *rpc, const char *method, const ProtobufCMessage *request,
                   const ProtobufCMessageDescriptor *reply, hd_error *err)
 {
@@ -111,9 +99,7 @@ void *hd_rpc_call(hd_rpc *rpc, const char *method, const ProtobufCMessage *reque
     int32_t id = rpc->next_call;
     rpc->next_call = id == INT32_MAX ? 0 : id + 1;
     void *answer = NULL;
-    if (hd_frames_send(&rpc->frames, id, &header.base, request, err) < 0)
-        look_for_refusal(rpc, id, reply, err);
-    else
+    if (hd_frames_send(&rpc->frames, id, &header.base, request, err) == 0)
         answer = hd_frames_receive(&rpc->frames, id, reply, err);
     if (rpc->frames.broken)
         hd_wrap(err, "%s", rpc->address);

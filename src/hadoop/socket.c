@@ -90,6 +90,8 @@ int hd_socket_send(int fd, hd_bytes bytes, int64_t deadline_ms, hd_error *err)
         ssize_t sent = send(fd, bytes.at, bytes.len, MSG_NOSIGNAL);
         if (sent >= 0)
             hd_take_bytes(&bytes, sent, &(hd_bytes){0});
+        else if (errno == EPIPE || errno == ECONNRESET)
+            break;
         else if (wait_or_fail(fd, POLLOUT, deadline_ms, err) < 0)
             return -1;
     }

@@ -9,6 +9,7 @@
 /* Tries each address that "host:port" resolves to. Gives the socket. */
 int hd_socket_connect(const char *address, int timeout_ms, hd_error *err);
 
+/* A server that has hung up is no failure yet: it may have said why, which receiving will show. */
 int hd_socket_send(int fd, hd_bytes bytes, int64_t deadline_ms, hd_error *err);
 /* Adds exactly len bytes. */
 int hd_socket_receive(int fd, size_t len, hd_packet *into, int64_t deadline_ms, hd_error *err);

@@ -114,6 +114,16 @@ def test_a_silent_server_and_a_web_port_are_told_apart(howdah, yarn):
         probe.call("anything")
 
 
+def test_what_a_server_said_before_it_hung_up_is_heard(howdah):
+    probe = Probe(howdah)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        probe.do("connect", address=f"127.0.0.1:{server.getsockname()[1]}")
+        with server.accept()[0] as peer:  # closing with the greeting unread resets the connection
+            peer.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+    with pytest.raises(Refused, match="not its web port"):
+        probe.call("anything")
+
+
 @pytest.mark.parametrize("way", ["ticket", "token"])
 @pytest.mark.parametrize("level", LEVELS)
 def test_each_protection_level(howdah, yarn_kerberos, level, way):
