@@ -38,7 +38,10 @@ for folder in $(on '\.py$' dirname | { grep -Ev '^(tests|python)' || true; } | s
 done
 on '^python/.*\.py$' "$bin/mypy" --no-error-summary || failed+=("mypy in python")
 on '(\.sh|^dev|^\.ci/run)$' shellcheck -x || failed+=(shellcheck)
-on '\.c$' -P "$(nproc)" -n 4 clang-tidy -p build --quiet 2> >(grep -v ' generated\.$' >&2) ||
-    failed+=(clang-tidy)
+# The analyzer's usual budget for a function's paths costs two seconds a file. Files that are named
+# get that; the whole tree gets a quarter of it.
+tidy=(clang-tidy -p build --quiet)
+(($#)) || tidy+=(--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=56000})
+on '\.c$' -P "$(nproc)" -n 4 "${tidy[@]}" 2> >(grep -v ' generated\.$' >&2) || failed+=(clang-tidy)
 ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
 say "lint passed"
