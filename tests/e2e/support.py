@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -19,7 +20,12 @@ ROOT = Path(__file__).resolve().parents[2]
 @functools.cache
 def tools(name):
     """The prefix of the environment that scripts/envs/NAME.* describes, installed if need be."""
-    return Path(subprocess.check_output([ROOT / "dev", "tools", name], text=True).strip())
+    # A test's timeout is held meanwhile, since an installation may compile for minutes.
+    timer = signal.setitimer(signal.ITIMER_REAL, 0)
+    try:
+        return Path(subprocess.check_output([ROOT / "dev", "tools", name], text=True).strip())
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
 
 
 def wait_for(condition, seconds=30):
