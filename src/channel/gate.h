@@ -1,0 +1,59 @@
+#ifndef HD_CHANNEL_GATE_H
+#define HD_CHANNEL_GATE_H
+#include <event2/http.h>
+
+#include "base/loop.h"
+#include "base/memory.h"
+#include "base/net.h"
+
+/* An HTTP server for browsers that lets in only those who have its token.
+ *
+ * The token comes once in the URL, as ?token=..., which is answered with a cookie and the same URL
+ * without it; or each time as "Authorization: Bearer ...". Requests that name a foreign host, and
+ * POSTs from another origin, are refused. The process must ignore SIGPIPE. */
+typedef struct hd_gate hd_gate;
+
+/* Gets a request that was let in, without its Cookie and Authorization headers. It must be answered
+ * once, now or later, and even if its client has left; but not after hd_gate_close. */
+typedef void hd_gate_handler(struct evhttp_request *request, void *context);
+
+/* The strings are copied. */
+typedef struct {
+    const char *address; /* numeric; NULL for loopback */
+    bool everywhere;     /* listen on all addresses of that family */
+    hd_port_range ports;
+    /* This server's name in its URL, or NULL for the address. A request may name this, "localhost"
+     * or any numeric address, with any port, so that it works through a tunnel. */
+    const char *host;
+    const char *token; /* letters and digits; NULL lets everyone in */
+    bool takes_posts;  /* of up to 16 MiB; otherwise only GET and HEAD */
+    hd_gate_handler *handle;
+    void *context;
+} hd_gate_setup;
+
+/* 160 random bits. The caller frees. */
+char *hd_gate_new_token(void);
+
+hd_gate *hd_gate_open(struct event_base *loop, const hd_gate_setup *setup, hd_error *err);
+/* Drops all connections. Accepts NULL. */
+void hd_gate_close(hd_gate *gate);
+HD_DEFINE_DROP(gate, hd_gate, hd_gate_close)
+
+int hd_gate_port(const hd_gate *gate);
+
+/* "http://HOST:PORT/?token=...", or without a token "http://HOST:PORT/". The caller frees. */
+char *hd_gate_url(const hd_gate *gate);
+
+/* Borrowed, and still percent-encoded. Never NULL. */
+const char *hd_gate_path(struct evhttp_request *request);
+
+/* The decoded value of a name in the query, or NULL. The caller frees. */
+char *hd_gate_query(struct evhttp_request *request, const char *name);
+
+/* Copies the bytes. The answer is never cached, and a browser keeps to its type. */
+void hd_gate_reply(struct evhttp_request *request, int status, const char *type, const void *bytes,
+                   size_t len);
+/* One line of plain text. */
+void hd_gate_say(struct evhttp_request *request, int status, const char *fmt, ...) HD_PRINTF(3);
+
+#endif
