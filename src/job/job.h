@@ -13,6 +13,7 @@ enum {
     HD_MOST_TASKS = 20000,
     HD_MOST_PROCS = 1024, /* in one task */
     HD_MOST_PROCESSES = 100000,
+    HD_MOST_TRIALS = 100000,
 };
 
 /* The "format" of all JSON that a run stores. */
