@@ -7,7 +7,7 @@ source scripts/setup.sh
 need_packages python3
 if [[ ${1:-} == up ]]; then
     names=${*:2}
-    if [[ ${names:-hdfs} == *hdfs* || $names == *yarn* ]]; then
+    if [[ ${names:-hdfs} == *hdfs* || $names == *yarn* || $names == *opensearch* ]]; then
         need_packages "${HDFS_PACKAGES[@]}"
     fi
     if [[ $names == *spark* ]]; then

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from howdah._context import Context as Context
     from howdah._context import context as context
     from howdah._context import report as report
+    from howdah._context import report_params as report_params
     from howdah._errors import Error as Error
     from howdah._errors import RunFailed as RunFailed
     from howdah._errors import UsageError as UsageError
@@ -29,6 +30,7 @@ _HOMES = {
     "filesystem": "filesystem",
     "kv": "_exchange",
     "report": "_context",
+    "report_params": "_context",
     "run": "_job",
     "submit": "_job",
 }

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from howdah._errors import Error
@@ -58,10 +60,33 @@ def _single_value(name: str, value: Any) -> Any:
         raise TypeError(f"the metric {name} is not a single number or text: {error}") from None
 
 
-def report(*, step: Any = None, **metrics: Any) -> None:
-    """Records metrics: numbers, tensors of one element, or text. Does nothing outside a task."""
-    values = {name: _single_value(name, value) for name, value in metrics.items()}
-    line = json.dumps({"metrics": values, "step": _single_value("step", step)})
+def _append(entry: dict[str, Any]) -> None:
+    line = json.dumps(entry)
     if path := os.environ.get("HOWDAH_REPORT"):
         with open(path, "ab", 0) as file:
             file.write(line.encode() + b"\n")
+
+
+def report(*, step: Any = None, **metrics: Any) -> None:
+    """Records metrics: numbers, tensors of one element, or text. Does nothing outside a task."""
+    values = {name: _single_value(name, value) for name, value in metrics.items()}
+    now_ms = time.time_ns() // 1_000_000
+    _append({"metrics": values, "step": _single_value("step", step), "time_ms": now_ms})
+
+
+def as_params(params: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Mappings inside become dotted names, and whatever else is not a single value becomes text."""
+    flat: dict[str, Any] = {}
+    for name, value in params.items():
+        if isinstance(value, Mapping):
+            flat |= as_params(value, f"{prefix}{name}.")
+            continue
+        single = value.item() if getattr(value, "ndim", None) == 0 else value
+        is_json = single is None or isinstance(single, (int, float, str))
+        flat[f"{prefix}{name}"] = single if is_json else str(single)
+    return flat
+
+
+def report_params(params: Mapping[str, Any] | None = None, /, **more: Any) -> None:
+    """Records parameters of the run. Each keeps its first value. Does nothing outside a task."""
+    _append({"params": as_params({**(params or {}), **more})})

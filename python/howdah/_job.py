@@ -14,6 +14,7 @@ from datetime import timedelta
 from typing import Any, TypeVar, Union, overload
 
 from howdah import _program
+from howdah._context import as_params
 from howdah._errors import UsageError
 from howdah._run import Run
 
@@ -137,6 +138,8 @@ def start(
     job = {key: value for key, value in options.items() if value is not None}
     if "n" in job:
         job["instances"] = job.pop("n")
+    if isinstance(job.get("params"), Mapping):
+        job["params"] = as_params(job["params"])
     with contextlib.ExitStack() as stack:
         if callable(target):
             from howdah import _function, _server

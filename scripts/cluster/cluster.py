@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -77,6 +78,12 @@ class Cluster:
                 if port not in self.ports:
                     self.ports.add(port)
                     return port
+
+    def folder_for_anyone(self) -> Path:
+        """One to give to another user, who cannot reach ours. It goes with the cluster."""
+        path = Path(tempfile.mkdtemp(prefix="howdah-daemon-", dir="/tmp"))
+        (self.folder / "outside").symlink_to(path)
+        return path
 
     def spawn(self, name: str, command: Command, env: Mapping[str, str]) -> subprocess.Popen[bytes]:
         with (self.folder / f"{name}.log").open("ab") as log:
@@ -148,6 +155,8 @@ class Cluster:
         for pid in self.containers():
             end(pid, birth(pid))
         self.daemons, self.recipes, self.env = {}, {}, {}
+        if (outside := self.folder / "outside").is_dir():
+            shutil.rmtree(outside.readlink())
         if self.folder.exists():
             # YARN and Howdah's cache leave folders that even their owner may not write.
             subprocess.run(["chmod", "-R", "u+rwX", self.folder], stderr=subprocess.DEVNULL)

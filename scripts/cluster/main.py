@@ -15,6 +15,8 @@
   s3              MinIO; needs micromamba
   slurm           munge, a controller and three nodes (node1 to node3); its commands go on PATH
   spark           a standalone master and two workers (worker1, worker2)
+  mlflow          a tracking server on SQLite
+  opensearch      one node
 
 Each checkout has clusters of its own, unless HOWDAH_DEV_CLUSTERS names a folder for them.
 For a cluster that is being started:
@@ -37,6 +39,7 @@ import hdfs
 import s3
 import slurm
 import spark
+import trackers
 import yarn
 from cluster import CACHE, ROOT, Cluster, ClusterError
 
@@ -51,6 +54,8 @@ KINDS: dict[str, Callable[[Cluster], dict[str, str]]] = {
     "s3": s3.start,
     "slurm": slurm.start,
     "spark": spark.start,
+    "mlflow": trackers.start_mlflow,
+    "opensearch": trackers.start_opensearch,
 }
 CHECKOUT = hashlib.sha256(bytes(ROOT)).hexdigest()[:12]
 HOME = Path(os.environ.get("HOWDAH_DEV_CLUSTERS") or CACHE / "clusters" / CHECKOUT).resolve()

@@ -42,6 +42,8 @@ typedef struct hd_child {
 
     int64_t peak_bytes, cpu_ms;
     int64_t measured_resident; /* the tree's, when its shared pages were last divided up */
+    int64_t measured_share;    /* what that came to */
+    int64_t bytes;             /* at the last sample */
 } hd_child;
 
 struct hd_agent {
@@ -64,6 +66,9 @@ struct hd_agent {
     struct hd_companion_process *companion;
     struct hd_inquiry *inquiry; /* while stacks are being taken */
     json_t *gpus;               /* its devices in this attempt, if they are known */
+    struct hd_usage_told {
+        int64_t started_ms, at_ms, cpu_ms; /* of the attempt; of the last word on its usage */
+    } usage;
     hd_port port;
     hd_child *children;    /* role->procs of them, from the start until drained; else NULL */
     bool started, drained; /* in this attempt */

@@ -59,6 +59,7 @@ void hd_agent_start_children(hd_agent *agent, const json_t *order)
     hd_drop_fd(&agent->port.socket);
     agent->node->strays_terminated = false;
     agent->children = hd_alloc(agent->role->procs, sizeof(hd_child));
+    agent->usage = (struct hd_usage_told){hd_clock_steady_ms(), hd_clock_steady_ms()};
     json_t *pids = hd_must(json_array());
     EACH_CHILD (agent, child) {
         child->agent = agent;

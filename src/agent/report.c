@@ -1,9 +1,11 @@
 #include "agent/report.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include "job/params.h"
+#include "record/append.h"
 
 /* For each look, so that a flood of reports cannot keep the agent from its other work. */
 enum { MOST_BYTES = 4 << 20, MOST_BYTES_AT_END = 64 << 20 };
@@ -14,8 +16,8 @@ struct hd_reports {
     bool skipping; /* the rest of a line that is too long */
     bool complained;
     json_t *metrics, *fresh_metrics;
-    json_t *result;
-    bool fresh_result;
+    json_t *result, *params;
+    bool fresh_result, fresh_params, needs_stamp;
 };
 
 hd_reports *hd_reports_new(const char *path)
@@ -32,37 +34,9 @@ void hd_reports_free(hd_reports *reports)
     json_decref(reports->metrics);
     json_decref(reports->fresh_metrics);
     json_decref(reports->result);
+    json_decref(reports->params);
     free(reports->path);
     free(reports);
-}
-
-/* Python writes NaN, Infinity and integers of any size, none of which jansson reads. A diverged
- * loss is just what a user wants to see, so the first two become strings, and the last reals. */
-static char *standard_json(const char *line, size_t len)
-{
-    char *text = hd_alloc(len * 2 + 8, 1), *out = text;
-    for (const char *at = line, *end = line + len; at < end;) {
-        const char *start = at++;
-        if (*start == '"') {
-            while (at < end && *at != '"')
-                at += *at == '\\' && at + 1 < end ? 2 : 1;
-            at += at < end;
-        } else if (*start == '-' || isalnum((unsigned char)*start)) {
-            while (at < end &&
-                   (isalnum((unsigned char)*at) || *at == '.' || *at == '-' || *at == '+'))
-                at++;
-        }
-        const char *digits = start + (*start == '-');
-        bool special = (at - digits == 3 && memcmp(digits, "NaN", 3) == 0) ||
-                       (at - digits == 8 && memcmp(digits, "Infinity", 8) == 0);
-        bool huge = at - digits > 18;
-        for (const char *digit = digits; huge && digit < at; digit++)
-            huge = isdigit((unsigned char)*digit);
-        huge = huge && (at - digits > 19 || memcmp(digits, "9223372036854775807", 19) > 0);
-        out = mempcpy(special ? stpcpy(out, "\"") : out, start, at - start);
-        out = stpcpy(out, special ? "\"" : huge ? ".0" : "");
-    }
-    return text;
 }
 
 static int keep_metric(hd_reports *reports, const char *name, json_t *value, json_t *step,
@@ -83,21 +57,27 @@ static int keep_metric(hd_reports *reports, const char *name, json_t *value, jso
     return 0;
 }
 
+static int keep_param(hd_reports *reports, const char *name, json_t *value, hd_error *err)
+{
+    reports->params = reports->params ?: hd_must(json_object());
+    if (json_object_get(reports->params, name))
+        return 0;
+    reports->fresh_params = true;
+    return hd_params_set(reports->params, name, value, err);
+}
+
 static int use_line(hd_reports *reports, const char *line, size_t len, int64_t time_ms,
                     hd_error *err)
 {
-    HD_AUTO(text) char *text = standard_json(line, len);
-    const char *start = hd_starts_with(text, "\xef\xbb\xbf") ? text + 3 : text;
-    if (!start[strspn(start, " \t\r")])
-        return 0;
-    json_error_t problem;
-    HD_AUTO(json) json_t *report = json_loads(start, JSON_ALLOW_NUL, &problem);
-    if (!report)
-        return hd_fail(err, 0, NULL, "%s", problem.text);
+    HD_AUTO(json) json_t *report = hd_report_parse(line, len, err);
+    if (!report || json_is_null(report))
+        return report ? 0 : -1;
     json_t *metrics = json_object_get(report, "metrics"),
-           *result = json_object_get(report, "result");
-    if (!result && !json_is_object(metrics))
-        return hd_fail(err, 0, NULL, "it has no \"metrics\" object and no \"result\"");
+           *result = json_object_get(report, "result"), *params = json_object_get(report, "params");
+    if (!result && !json_is_object(metrics) && !json_is_object(params))
+        return hd_fail(err, 0, NULL,
+                       "it has no \"metrics\" object and no \"result\" or \"params\"");
+    reports->needs_stamp = reports->needs_stamp || (metrics && !hd_report_time_ms(report));
     if (result) {
         json_decref(reports->result);
         reports->result = json_incref(result);
@@ -108,7 +88,20 @@ static int use_line(hd_reports *reports, const char *line, size_t len, int64_t t
     json_t *value;
     json_object_foreach (metrics, name, value)
         outcome |= keep_metric(reports, name, value, json_object_get(report, "step"), time_ms, err);
+    json_object_foreach (params, name, value)
+        outcome |= keep_param(reports, name, value, err);
     return outcome;
+}
+
+static void stamp(hd_reports *reports)
+{
+    char line[64];
+    int len = snprintf(line, sizeof line, "%lld %lld\n", (long long)reports->offset,
+                       (long long)reports->time_ms);
+    hd_appender stamps = {hd_format("%s" HD_STAMPS_SUFFIX, reports->path), .fd = -1};
+    hd_appender_add(&stamps, line, len); /* without it, the lines get a later time */
+    hd_appender_close(&stamps);
+    reports->needs_stamp = false;
 }
 
 /* Uses the whole lines among the bytes, and returns how many bytes that was. */
@@ -168,6 +161,8 @@ int hd_reports_read(hd_reports *reports, bool ended, hd_error *err)
             break;
         reports->offset += (int64_t)used;
     }
+    if (reports->needs_stamp)
+        stamp(reports);
     return reports->complained && !complained ? -1 : 0;
 }
 
@@ -178,17 +173,20 @@ void hd_reports_rewind(hd_reports *reports)
     json_decref(reports->fresh_metrics);
     reports->fresh_metrics = json_copy(reports->metrics);
     reports->fresh_result = reports->result != NULL;
+    reports->fresh_params = reports->params != NULL;
 }
 
 bool hd_reports_take(hd_reports *reports, bool all, json_t *message)
 {
     if (all)
         hd_reports_rewind(reports);
-    bool any = reports->fresh_metrics || reports->fresh_result;
+    bool any = reports->fresh_metrics || reports->fresh_result || reports->fresh_params;
     if (reports->fresh_metrics)
         json_object_set_new(message, "metrics", HD_TAKE(reports->fresh_metrics));
     if (reports->fresh_result)
         json_object_set(message, "result", reports->result);
-    reports->fresh_result = false;
+    if (reports->fresh_params)
+        json_object_set_new(message, "params", json_copy(reports->params));
+    reports->fresh_result = reports->fresh_params = false;
     return any;
 }

@@ -1,12 +1,11 @@
 #ifndef HD_AGENT_REPORT_H
 #define HD_AGENT_REPORT_H
-#include "base/json.h"
+#include "record/report.h"
 
 /* Reads the JSON lines that a process appends to HOWDAH_REPORT. The file itself stays in the
- * record as the history; this keeps only the last value of each metric, and the last result. */
+ * record as the history; this keeps only the last value of each metric, the last result, and the
+ * parameters. */
 typedef struct hd_reports hd_reports;
-
-enum { HD_LONGEST_REPORT = 1 << 20, HD_MOST_METRICS = 5000, HD_LONGEST_METRIC_NAME = 250 };
 
 hd_reports *hd_reports_new(const char *path);
 /* Accepts NULL. */
@@ -16,8 +15,8 @@ void hd_reports_free(hd_reports *reports);
  * first line that cannot be used, and reads on regardless. */
 int hd_reports_read(hd_reports *reports, bool ended, hd_error *err);
 
-/* Adds "metrics" (name to [value, step or null, time in ms]) and "result" to the message: all of
- * them, or only what is new since the last call. False if there was nothing to add. */
+/* Adds "metrics" (name to [value, step or null, time in ms]), "result" and "params" to the message:
+ * all of them, or only what is new since the last call. False if there was nothing to add. */
 bool hd_reports_take(hd_reports *reports, bool all, json_t *message);
 
 /* Makes everything new again. Accepts NULL. */

@@ -1,6 +1,10 @@
 #include <signal.h>
 
 #include "agent/node.h"
+#include "base/clock.h"
+
+/* Samples grow rarer with a run's age and its size, which keeps the record small. */
+enum { SHORTEST_MS = 900, AGE_PER_INTERVAL = 60, LONGEST_MS = 30000, MS_PER_SLOT = 10 };
 
 typedef struct {
     int64_t resident, anonymous, cpu_ms;
@@ -39,8 +43,11 @@ static int64_t sample(const hd_census *census, hd_child *child)
     int64_t bytes = child->members == 1 ? sum.resident : 0;
     if (child->members > 1 && sum.resident > child->measured_resident * 21 / 20) {
         child->measured_resident = sum.resident;
-        bytes = add_up_shares(census, child);
+        bytes = child->measured_share = add_up_shares(census, child);
     }
+    /* Between two measurements, the shared part is taken to stay the same fraction. */
+    double own = (double)child->measured_share / (double)HD_MAX(child->measured_resident, 1);
+    child->bytes = child->members > 1 ? (int64_t)((double)sum.resident * own) : bytes;
     child->peak_bytes = HD_MAX(child->peak_bytes, bytes);
     return sum.anonymous;
 }
@@ -72,6 +79,26 @@ static void enforce_limit(const hd_census *census, hd_agent *agent)
             kill(census->found.items[i].pid, SIGKILL);
 }
 
+static void tell_usage(hd_agent *agent)
+{
+    struct hd_usage_told *told = &agent->usage;
+    int64_t now_ms = hd_clock_steady_ms(), cpu_ms = 0, bytes = 0;
+    int64_t by_age_ms = HD_MIN((now_ms - told->started_ms) / AGE_PER_INTERVAL, LONGEST_MS);
+    int64_t by_size_ms = HD_MAX((int64_t)agent->node->job->slot_count * MS_PER_SLOT, SHORTEST_MS);
+    bool running = false;
+    EACH_CHILD (agent, child) {
+        running = running || child->running;
+        cpu_ms += child->cpu_ms;
+        bytes += child->bytes;
+    }
+    if (!running || now_ms - told->at_ms < HD_MAX(by_age_ms, by_size_ms))
+        return;
+    double cores = (double)(cpu_ms - told->cpu_ms) / (double)(now_ms - told->at_ms);
+    hd_agent_mention(agent, json_pack("{ss sf sI}", "event", "usage", "cores", cores,
+                                      "memory_bytes", (json_int_t)bytes));
+    *told = (struct hd_usage_told){told->started_ms, now_ms, cpu_ms};
+}
+
 void hd_node_sample(hd_node *node)
 {
     node->oom_kills[0] = node->oom_kills[1];
@@ -83,5 +110,6 @@ void hd_node_sample(hd_node *node)
             bytes += sample(&census, child);
         if (agent->role->memory_mib != HD_UNSET && bytes > agent->role->memory_mib * HD_MIB)
             enforce_limit(&census, agent);
+        tell_usage(agent);
     }
 }

@@ -2,6 +2,7 @@
 #define HD_BASE_TEXT_H
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -20,6 +21,9 @@ void hd_replace(char **field, const char *text);
 bool hd_equal(const char *a, const char *b);
 bool hd_starts_with(const char *text, const char *prefix);
 bool hd_ends_with(const char *text, const char *suffix);
+
+/* FNV-1a: the same in every release, and no defence against chosen bytes. */
+uint64_t hd_hash(const void *bytes, size_t len);
 
 /* A variable's value, borrowed; NULL if it is unset or empty. */
 const char *hd_getenv(const char *name);

@@ -30,6 +30,8 @@ static int rerun(const hd_args *args, hd_error *err)
     if (!job || choose_checkpoints(args, old, job, err) < 0)
         return -1;
     hd_input_recall(job, old);
+    hd_error ignored; /* the new run then does not know its commit */
+    job->original = hd_run_load(old, HD_SUMMARY_FILE, &ignored);
     /* The new run goes where the old one was found, even if the store has moved since. */
     hd_replace(&job->store, NULL);
     /* What a cluster was sent is in the job already, even if that was nothing. */

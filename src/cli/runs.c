@@ -1,6 +1,7 @@
 #include "cli/runs.h"
 
 #include "client/stores.h"
+#include "experiment/export/live.h"
 #include "job/option.h"
 
 hd_run *hd_cli_find_run(const hd_args *args, const char *name, hd_error *err)
@@ -34,7 +35,7 @@ static bool is_job_flag(const hd_flag *given)
 hd_start_options hd_cli_start_options(const hd_args *args)
 {
     return (hd_start_options){hd_args_has(args, "dry-run"), hd_args_has(args, "detach"),
-                              hd_args_has(args, "json")};
+                              hd_args_has(args, "json"), .witness = &hd_live_export};
 }
 
 int hd_cli_start(const hd_args *args, hd_job *job, hd_error *err)

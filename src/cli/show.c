@@ -2,8 +2,10 @@
 
 #include "cli/runs.h"
 #include "cli/table.h"
+#include "client/advice.h"
 #include "client/describe.h"
 #include "client/settle.h"
+#include "experiment/export/export.h"
 #include "job/words.h"
 
 static void add_pair(hd_strings *cells, const char *label, const char *text)
@@ -12,7 +14,44 @@ static void add_pair(hd_strings *cells, const char *label, const char *text)
     hd_strings_add(cells, text);
 }
 
-static void print_heading(const hd_run *run, const json_t *summary)
+static void add_provenance(hd_strings *cells, const json_t *summary)
+{
+    const json_t *git = json_object_get(summary, "git"), *value;
+    const char *branch = hd_json_text(git, "branch", NULL), *name;
+    if (hd_json_text(git, "commit", NULL)) {
+        hd_strings_add(cells, "git");
+        hd_strings_take(cells, hd_format("%s%s%s%s", hd_json_text(git, "commit", ""),
+                                         branch ? " on " : "", branch ?: "",
+                                         hd_json_flag(git, "dirty") ? ", with changes" : ""));
+    }
+    const json_t *environment = json_object_get(summary, "environment");
+    if (!hd_json_text(environment, "python", NULL))
+        return;
+    HD_AUTO(strings) hd_strings parts = {0};
+    hd_strings_take(&parts, hd_format("%s in %s", hd_json_text(environment, "python", ""),
+                                      hd_json_text(environment, "prefix", "?")));
+    json_object_foreach (json_object_get(environment, "packages"), name, value)
+        hd_strings_take(&parts, hd_format("%s %s", name, json_string_value(value) ?: "?"));
+    hd_strings_add(cells, "python");
+    hd_strings_take(cells, hd_strings_join(&parts, ", "));
+}
+
+static void add_exports(hd_strings *cells, const hd_run *run)
+{
+    for (const hd_exporter *const *exporter = hd_exporters; *exporter; exporter++) {
+        HD_AUTO(json) json_t *note = hd_export_load_note(*exporter, run);
+        const char *problem = hd_json_text(note, "problem", NULL);
+        if (!note)
+            continue;
+        hd_strings_add(cells, (*exporter)->name);
+        hd_strings_take(cells, problem
+                                   ? hd_format("not all exported: %s", problem)
+                                   : hd_format("%s%s", hd_json_text(note, "link", ""),
+                                               hd_json_flag(note, "complete") ? "" : " (so far)"));
+    }
+}
+
+static void print_heading(const hd_run *run, const hd_job *job, const json_t *summary)
 {
     HD_AUTO(strings) hd_strings cells = {0};
     add_pair(&cells, "run", run->id);
@@ -27,14 +66,14 @@ static void print_heading(const hd_run *run, const json_t *summary)
         if (hd_json_text(summary, *key, NULL))
             add_pair(&cells, *key, hd_json_text(summary, *key, NULL));
     add_pair(&cells, "framework", hd_json_text(summary, "framework", "?"));
-    hd_error ignored; /* the summary is still worth showing */
-    HD_AUTO(job) hd_job *job = hd_run_load_job(run, &ignored);
     for (int i = 0; job && i < job->role_count; i++) {
         hd_strings_add(&cells, job->role_count > 1 ? job->roles[i].name : "command");
         hd_strings_take(&cells, hd_words_join(&job->roles[i].command));
     }
+    add_provenance(&cells, summary);
     add_pair(&cells, "dir", run->url);
     add_pair(&cells, "checkpoints", hd_json_text(summary, "checkpoint_dir", ""));
+    add_exports(&cells, run);
     hd_table_print(&cells, 2, "");
 }
 
@@ -126,6 +165,16 @@ static void print_restarts(const json_t *causes)
     print_section("restarted after", &cells);
 }
 
+static void print_advice(const hd_job *job, const json_t *summary)
+{
+    HD_AUTO(strings) hd_strings advice = {0};
+    hd_advise(job, summary, &advice);
+    if (advice.count) {
+        puts("\nadvice");
+        hd_table_print(&advice, 1, "  ");
+    }
+}
+
 static int show(const hd_args *args, hd_error *err)
 {
     HD_AUTO(run) hd_run *run = hd_cli_find_run(args, args->words[0], err);
@@ -136,21 +185,26 @@ static int show(const hd_args *args, hd_error *err)
         hd_json_print(summary);
         return 0;
     }
-    print_heading(run, summary);
+    hd_error ignored; /* the summary is still worth showing */
+    HD_AUTO(job) hd_job *job = hd_run_load_job(run, &ignored);
+    print_heading(run, job, summary);
     if (hd_json_text(json_object_get(summary, "cause"), "kind", NULL))
         putchar('\n');
     hd_describe_cause(stdout, run, summary);
     print_restarts(json_object_get(summary, "restarts"));
     print_tasks(json_object_get(summary, "tasks"));
     print_gpus(json_object_get(summary, "tasks"));
+    print_values("parameters", json_object_get(summary, "params"));
     print_values("metrics", json_object_get(summary, "metrics"));
     print_values("results", json_object_get(summary, "results"));
+    if (job)
+        print_advice(job, summary);
     return 0;
 }
 
 const hd_command hd_command_show = {
     .name = "show",
-    .summary = "Show a run: its cause, tasks, memory and CPU time, metrics and results",
+    .summary = "Show a run: its cause, tasks, parameters, metrics and results, and advice on sizes",
     .usage = "show [RUN] [options]",
     .about = HD_ABOUT_RUN " The default is the last.",
     .examples = "  howdah show\n"

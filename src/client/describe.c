@@ -8,6 +8,8 @@
 
 enum { LONGEST_VALUE = 200, MOST_MEMBERS = 8, BRIEF_GROUPS = 4, BRIEF_FRAMES = 10 };
 
+#define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-"
+
 static void print_mapping(json_t *mapping, int indent)
 {
     const char *key;
@@ -20,7 +22,9 @@ static void print_mapping(json_t *mapping, int indent)
         }
         /* JSON is YAML, and spares us the rules for when to quote. */
         HD_AUTO(text) char *text = hd_must(json_dumps(value, JSON_ENCODE_ANY));
-        printf("%*s%s: %s\n", indent, "", key, text);
+        HD_AUTO(json) json_t *name = hd_json_string(key);
+        HD_AUTO(text) char *quoted = key[strspn(key, PLAIN)] ? hd_json_line(name) : NULL;
+        printf("%*s%s: %s\n", indent, "", quoted ?: key, text);
     }
 }
 
@@ -140,11 +144,15 @@ int hd_describe_detached(const hd_run *run, bool json, hd_error *err)
     return summary ? 0 : -1;
 }
 
-hd_short_text hd_run_duration(const json_t *summary)
+int64_t hd_run_duration_ms(const json_t *summary)
 {
     int64_t start_ms = hd_json_int(summary, "started_ms", hd_json_int(summary, "created_ms", 0));
-    return hd_show_duration(
-        HD_MAX(hd_json_int(summary, "ended_ms", hd_clock_wall_ms()) - start_ms, 0));
+    return HD_MAX(hd_json_int(summary, "ended_ms", hd_clock_wall_ms()) - start_ms, 0);
+}
+
+hd_short_text hd_run_duration(const json_t *summary)
+{
+    return hd_show_duration(hd_run_duration_ms(summary));
 }
 
 hd_short_text hd_show_time(int64_t wall_ms)

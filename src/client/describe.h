@@ -19,6 +19,7 @@ int hd_describe_outcome(const hd_run *run, json_t *summary, bool json);
 int hd_describe_detached(const hd_run *run, bool json, hd_error *err);
 
 /* How long it ran, or has run so far. */
+int64_t hd_run_duration_ms(const json_t *summary);
 hd_short_text hd_run_duration(const json_t *summary);
 
 /* In local time. */

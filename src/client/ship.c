@@ -13,6 +13,7 @@
 #include "pack/pack.h"
 #include "pack/path.h"
 #include "pack/target.h"
+#include "record/provenance.h"
 
 static char *project_of(const hd_job *job)
 {
@@ -188,6 +189,7 @@ int hd_ship_job(hd_job *job, bool to_cluster, bool dry_run, hd_packer **packer, 
         hd_replace(&job->python, python);
     if (dry_run)
         return 0;
+    hd_provenance_take(job);
     if (!(*packer = hd_packer_new(job->store, false, err)) ||
         pack_field(*packer, hd_pack_code, &job->code, err) < 0 ||
         pack_attachments(*packer, hd_pack_file, &job->files, err) < 0 ||

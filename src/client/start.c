@@ -16,6 +16,7 @@
 #include "framework/framework.h"
 #include "job/option.h"
 #include "record/mirror.h"
+#include "record/provenance.h"
 
 static const hd_engine *check(hd_job *job, hd_error *err)
 {
@@ -80,6 +81,8 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
             hd_describe_job(resolved);
         return 0;
     }
+    if (engine->cluster)
+        hd_provenance_take(job);
     HD_AUTO(text) char *input = NULL;
     if (hd_input_take(job, &input, err) < 0)
         return -1;
@@ -90,7 +93,10 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
     if (options.run_id)
         *options.run_id = hd_copy(run->id);
     announce(run, job);
+    void *witnessed = options.witness ? options.witness->begin(job, run) : NULL;
     int status = see_through(engine, job, run, options, err);
+    if (witnessed)
+        options.witness->end(witnessed, run, options.detach);
     if (status >= 0)
         hd_caller_tell_run(run, !options.detach);
     return status;

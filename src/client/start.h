@@ -1,12 +1,20 @@
 #ifndef HD_CLIENT_START_H
 #define HD_CLIENT_START_H
-#include "job/job.h"
+#include "record/run.h"
+
+/* Sees a run from before its start until its client leaves. Neither call can fail it. */
+typedef struct {
+    /* The run is recorded, so variables that are added to the job now are not. */
+    void *(*begin)(hd_job *job, const hd_run *run);
+    void (*end)(void *state, const hd_run *run, bool detached);
+} hd_start_witness;
 
 typedef struct {
     bool dry_run;  /* check the job and print it */
     bool detach;   /* print the id and leave */
     bool json;     /* stdout gets the summary alone, so the tasks' lines all go to stderr */
     char **run_id; /* if not NULL, gets a copy of the id once there is a run */
+    const hd_start_witness *witness; /* may be NULL */
 } hd_start_options;
 
 /* Resolves and checks the job, starts it, and unless detached follows it to its end. Returns

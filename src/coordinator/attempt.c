@@ -161,4 +161,5 @@ void hd_attempt_end(hd_coordinator *self)
     hd_appender_close(&self->order);
     hd_commons_close(self);
     hd_appender_close(&self->gpu_log);
+    hd_appender_close(&self->usage_log);
 }

@@ -102,7 +102,7 @@ static void on_signal(int fd, short what, void *context)
 static bool is_own_child(void *context, pid_t child)
 {
     const hd_coordinator *self = context;
-    return child == hd_courier_pid(self->courier);
+    return child == hd_courier_pid(self->courier) || child == hd_inquest_pid(self);
 }
 
 static void on_store_news(void *context, const char *message)
@@ -147,6 +147,7 @@ static void serve(hd_coordinator *self)
     pulse heart = {self, hd_loop_timer(self->loop, on_beat, &heart)};
     hd_loop_after(heart.timer, HD_BEAT_MS);
     hd_peers_tell_client(self, hd_message_new("begun"));
+    hd_inquest_begin(self);
     while (hd_gang_phase(self->gang) != HD_DONE && !self->deposed &&
            !hd_eviction_is_complete(self) && event_base_loop(self->loop, EVLOOP_ONCE) == 0)
         continue;
@@ -170,6 +171,7 @@ static void wind_up(hd_coordinator *self)
 {
     hd_run_release_space(self->run);
     /* Agents are exiting meanwhile. */
+    hd_inquest_finish(self);
     hd_error err;
     bool saved = save_summary(self, &err) == 0;
     json_t *outcome = hd_message_new("finished"), *summary = hd_summary_outline(self->summary);
@@ -216,7 +218,7 @@ int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
     self.tick = hd_loop_timer(self.loop, on_tick, &self);
     self.save = hd_loop_timer(self.loop, on_save, &self);
     self.journal = hd_journal_new(self.loop, run);
-    self.order.fd = self.service_log.fd = self.gpu_log.fd = -1;
+    self.order.fd = self.service_log.fd = self.gpu_log.fd = self.usage_log.fd = -1;
     self.service_port = HD_NO_PORT;
 
     self.strikes = hd_must(json_object());

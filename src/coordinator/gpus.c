@@ -4,6 +4,7 @@
 #include "coordinator/state.h"
 #include "gpu/devices.h"
 #include "gpu/share.h"
+#include "record/history.h"
 
 static hd_short_text key_of(int slot)
 {
@@ -89,7 +90,7 @@ int hd_gpus_share_out(hd_coordinator *self, json_t *started, hd_error *err)
 
 void hd_gpus_record_use(hd_coordinator *self, int slot, json_t *message)
 {
-    HD_AUTO(text) char *name = hd_log_name(hd_gang_attempt(self->gang), "gpus.jsonl");
+    HD_AUTO(text) char *name = hd_log_name(hd_gang_attempt(self->gang), HD_GPU_USE_FILE);
     if (!self->gpu_log.path)
         self->gpu_log = hd_appender_at(self->run, name);
     const json_t *one;

@@ -131,6 +131,8 @@ static void on_agent_message(hd_coordinator *self, int slot, json_t *message)
         hd_commons_serve(self, slot, message);
     else if (hd_equal(name, "status") && current)
         on_status(self, slot, message);
+    else if (hd_equal(name, "usage") && current)
+        hd_usage_record(self, slot, message);
     else if (hd_equal(name, "gpu_use") && current)
         hd_gpus_record_use(self, slot, message);
     else if (hd_equal(name, "stacks"))

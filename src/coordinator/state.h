@@ -66,7 +66,8 @@ typedef struct {
     int64_t progress_ms;        /* when a task last wrote or reported */
 
     json_t *gpus; /* `offers` and `shares`; NULL unless some were asked for */
-    hd_appender gpu_log;
+    hd_appender gpu_log, usage_log;
+    struct hd_inquest *inquest;     /* NULL unless the client left the run's provenance to us */
     struct hd_gathering *gathering; /* of stacks */
     int stack_queries;
     json_t *stalled; /* the last such event */
@@ -164,6 +165,16 @@ int hd_gpus_share_out(hd_coordinator *self, json_t *started, hd_error *err);
 /* The slot's devices, borrowed; may be NULL. */
 json_t *hd_gpus_of(const hd_coordinator *self, int slot);
 void hd_gpus_record_use(hd_coordinator *self, int slot, json_t *message);
+
+/* usage.c */
+void hd_usage_record(hd_coordinator *self, int slot, const json_t *message);
+
+/* provenance.c */
+void hd_inquest_begin(hd_coordinator *self);
+/* Of git, or 0. */
+pid_t hd_inquest_pid(const hd_coordinator *self);
+/* Completes the summary, and may wait a moment for that. */
+void hd_inquest_finish(hd_coordinator *self);
 
 /* stacks.c */
 /* Ends in hd_peers_tell_stacks and, for a stall, in a `stalled` event. */

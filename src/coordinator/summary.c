@@ -2,6 +2,7 @@
 
 #include "channel/link.h"
 #include "gpu/meter.h"
+#include "job/params.h"
 
 typedef struct {
     int pid;
@@ -137,6 +138,11 @@ static void add_reports(hd_summary *summary, int slot, int proc, json_t *event)
         if (entry && is_later(entry, json_object_get(summary->metrics, name)))
             json_object_set(summary->metrics, name, entry);
     }
+    json_t *params = hd_json_child(summary->top, "params");
+    hd_error ignored; /* only the count over all processes is left to exceed */
+    json_object_foreach (json_object_get(event, "params"), name, reported)
+        if (!json_object_get(params, name))
+            hd_params_set(params, name, reported, &ignored);
     json_t *result = json_object_get(event, "result");
     if (result)
         json_object_set(hd_json_child(summary->top, "results"),
@@ -304,6 +310,11 @@ void hd_summary_note_ranks(hd_summary *summary, const hd_layout *layout)
     }
 }
 
+void hd_summary_set(hd_summary *summary, const char *key, json_t *value)
+{
+    json_object_set_new(summary->top, key, value);
+}
+
 json_t *hd_summary_json(hd_summary *summary)
 {
     json_t *tasks = json_object_get(summary->top, "tasks");
@@ -333,6 +344,7 @@ json_t *hd_summary_outline(const hd_summary *summary)
     json_t *outline = hd_must(json_copy(summary->top));
     json_object_del(outline, "tasks");
     json_object_del(outline, "metrics");
+    json_object_del(outline, "params");
     json_object_del(outline, "results");
     json_object_del(outline, "restarts");
     return outline;

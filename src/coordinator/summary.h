@@ -16,6 +16,9 @@ void hd_summary_apply(hd_summary *summary, json_t *event);
 /* Once an attempt has started. Ranks follow the hosts, so they may not follow the slots. */
 void hd_summary_note_ranks(hd_summary *summary, const hd_layout *layout);
 
+/* For a member that no event gives. Takes the value over. */
+void hd_summary_set(hd_summary *summary, const char *key, json_t *value);
+
 /* Borrowed until the next call. */
 json_t *hd_summary_json(hd_summary *summary);
 

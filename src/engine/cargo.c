@@ -52,8 +52,10 @@ json_t *hd_cargo_pack(const hd_job *job, const hd_run *run, hd_error *err)
     }
     HD_AUTO(json) json_t *description = hd_job_to_json_with_secrets(job);
     HD_AUTO(text) char *text = hd_must(json_dumps(description, JSON_ENSURE_ASCII));
-    return hd_must(json_pack("{ss ss ss so}", "id", run->id, "secret", run->secret, "job", text,
-                             "authorities", hd_json_string(authorities)));
+    return hd_must(json_pack("{ss ss ss so s{sO* sO*}}", "id", run->id, "secret", run->secret,
+                             "job", text, "authorities", hd_json_string(authorities), "provenance",
+                             "git", json_object_get(job->provenance, "git"), "environment",
+                             json_object_get(job->provenance, "environment")));
 }
 
 static int export_settings(const json_t *cargo, json_t *variables, const char *scratch,
@@ -80,6 +82,7 @@ int hd_cargo_unpack(const json_t *cargo, const char *scratch, hd_job **job, hd_r
     if (hd_job_parse(*job, text, strlen(text), "the job", NULL, err) < 0 ||
         hd_job_resolve(*job, err) < 0 || export_settings(cargo, (*job)->env, scratch, err) < 0)
         return -1;
+    (*job)->provenance = json_incref(json_object_get(cargo, "provenance")) ?: json_null();
     *run = hd_run_at((*job)->store, hd_json_text(cargo, "id", ""));
     (*run)->secret = hd_copy(hd_json_text(cargo, "secret", ""));
     free((*run)->dir);

@@ -79,15 +79,6 @@ int hd_fs_parent_mode(int file_mode)
     return (file_mode & 0777) | (file_mode & 0044) >> 2 | 0700;
 }
 
-uint64_t hd_fs_version(uint64_t version, const void *bytes, size_t len)
-{
-    /* FNV-1a. It only has to tell one file from its successor. */
-    version ^= UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < len; i++)
-        version = (version ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
-    return version;
-}
-
 int hd_fs_reading_give(hd_fs_reading *reading, const void *bytes, size_t len, hd_error *err)
 {
     if (reading->sink(reading->context, bytes, len, err) < 0)

@@ -55,9 +55,6 @@ char *hd_fs_draft_path(const char *path);
 /* Whoever may read a file may enter the directories that are made for it. */
 int hd_fs_parent_mode(int file_mode);
 
-/* Folds more bytes into an entry's version, which starts at 0. */
-uint64_t hd_fs_version(uint64_t version, const void *bytes, size_t len);
-
 /* Fills the buffer from the source, at this offset unless it is a stream. Returns the count,
  * which is less than len only at the source's end. */
 ssize_t hd_fs_source_read(const hd_fs_source *source, int64_t offset, void *buffer, size_t len,

@@ -25,7 +25,7 @@ static int describe(const char *path, hd_fs_entry *entry)
         .mode = info.st_mode & 07777,
         .is_link = is_link,
         .is_special = !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode),
-        .version = hd_fs_version(0, identity, sizeof identity),
+        .version = hd_hash(identity, sizeof identity),
     };
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "job/document.h"
 #include "job/option.h"
+#include "job/params.h"
 #include "job/program.h"
 #include "job/variables.h"
 
@@ -148,6 +149,22 @@ static int read_variable(reader *in, hd_role *role, const char *key, const yaml_
     return hd_variables_set(env, key, text, in->err) < 0 ? locate(in, key_node) : 0;
 }
 
+/* Quotes make it text. */
+static int read_param(reader *in, hd_role *role, const char *key, const yaml_node_t *key_node,
+                      const yaml_node_t *node)
+{
+    (void)role;
+    const char *text = text_of(in, node, "a parameter");
+    if (!text)
+        return -1;
+    bool is_plain = node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+    HD_AUTO(json)
+    json_t *value = is_null(node) ? json_null()
+                    : is_plain    ? hd_param_parse(text)
+                                  : hd_json_string(text);
+    return hd_params_set(in->job->params, key, value, in->err) < 0 ? locate(in, key_node) : 0;
+}
+
 static int read_scalar(reader *in, hd_role *role, const hd_option *option, const yaml_node_t *node,
                        hd_origin origin)
 {
@@ -205,8 +222,11 @@ static int read_option(reader *in, hd_role *role, const char *key, const yaml_no
     hd_option_type type = option->type;
     if (value->type == YAML_MAPPING_NODE && type == HD_OPTION_ENV)
         return read_mapping(in, role, value, "`env`", read_variable);
-    bool repeats = type == HD_OPTION_LIST || type == HD_OPTION_COMMAND || type == HD_OPTION_ENV ||
-                   type == HD_OPTION_ENV_FILE || type == HD_OPTION_SOURCES;
+    bool has_params = type == HD_OPTION_PARAMS || type == HD_OPTION_PARAM;
+    if (value->type == YAML_MAPPING_NODE && has_params)
+        return read_mapping(in, role, value, "`params`", read_param);
+    bool repeats = has_params || type == HD_OPTION_LIST || type == HD_OPTION_COMMAND ||
+                   type == HD_OPTION_ENV || type == HD_OPTION_ENV_FILE || type == HD_OPTION_SOURCES;
     return value->type == YAML_SEQUENCE_NODE && repeats
                ? read_list(in, role, option, value, origin)
                : read_scalar(in, role, option, value, origin);

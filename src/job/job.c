@@ -32,6 +32,8 @@ void hd_job_free(hd_job *job)
     hd_options_clear(&job->top, true);
     hd_options_clear(job, false);
     json_decref(job->origins);
+    json_decref(job->provenance);
+    json_decref(job->original);
     free(job->roles);
     free(job);
 }

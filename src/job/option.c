@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "job/params.h"
 #include "job/variables.h"
 #include "job/words.h"
 
@@ -24,6 +25,9 @@ const hd_option hd_options[] = {
     {"linger", 0, "TIME", "how long a sidecar may outlast the tasks (default 5s)",
      ROLE(DURATION, linger_ms)},
     {"name", 0, "NAME", "the run's name (default: the program's)", JOB(TEXT, name)},
+    {"param", 0, "NAME=VALUE", "record a parameter of the run; repeatable", JOB(PARAM, params)},
+    {"params", 0, NULL, NULL, JOB(PARAMS, params)},
+    {"no-export", 0, NULL, "send nothing to MLflow or Elasticsearch", JOB(SWITCH, no_export)},
     {"on", 0, "ENGINE", "where to run: local (default), yarn, slurm or spark", JOB(TEXT, engine)},
     {"queue", 0, "QUEUE", "queue, on a cluster", JOB(TEXT, queue)},
     {"tag", 0, "TAG", "a tag of the application, on YARN; repeatable", JOB(LIST, tags)},
@@ -236,6 +240,9 @@ static int set_field(void *field, const hd_option *option, const char *text, con
         return hd_words_split(text, field, err);
     case HD_OPTION_ENV:
         return hd_variables_add(*(json_t **)field, text, err);
+    case HD_OPTION_PARAMS:
+    case HD_OPTION_PARAM:
+        return hd_params_add(*(json_t **)field, text, err);
     case HD_OPTION_ENV_FILE: {
         HD_AUTO(text) char *path = base ? hd_path_absolute(text, base) : hd_copy(text);
         return hd_variables_load(*(json_t **)field, path, err);
@@ -329,7 +336,7 @@ void hd_options_init(void *owner, bool is_role)
         hd_option_type type = option->type;
         if (!hd_option_is_field_of(option, is_role))
             continue;
-        if (type == HD_OPTION_ENV)
+        if (type == HD_OPTION_ENV || type == HD_OPTION_PARAMS)
             *(json_t **)field = hd_must(json_object());
         if (type == HD_OPTION_COUNT || type == HD_OPTION_MIB || type == HD_OPTION_DURATION ||
             type == HD_OPTION_KIND)
@@ -344,7 +351,7 @@ void hd_options_clear(void *owner, bool is_role)
         hd_option_type type = option->type;
         if (!hd_option_is_field_of(option, is_role))
             continue;
-        if (type == HD_OPTION_ENV)
+        if (type == HD_OPTION_ENV || type == HD_OPTION_PARAMS)
             json_decref(*(json_t **)field);
         if (type == HD_OPTION_TEXT || type == HD_OPTION_PATH || type == HD_OPTION_PROGRAM ||
             type == HD_OPTION_SOURCE)

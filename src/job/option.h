@@ -21,6 +21,8 @@ typedef enum {
     HD_OPTION_COMMAND,  /* hd_strings; text is split into words */
     HD_OPTION_ENV,      /* json_t *; each use adds NAME=VALUE or NAME */
     HD_OPTION_ENV_FILE, /* adds to the env field, and is not stored itself */
+    HD_OPTION_PARAMS,   /* json_t *; each use adds NAME=VALUE */
+    HD_OPTION_PARAM,    /* the same, and is not stored itself */
 } hd_option_type;
 
 typedef enum {

@@ -35,6 +35,10 @@ static json_t *field_to_json(const void *field, hd_option_type type)
         return ((const hd_strings *)field)->count ? hd_json_strings(field) : NULL;
     case HD_OPTION_ENV:
         return hd_variables_redacted(*(json_t *const *)field);
+    case HD_OPTION_PARAMS:
+        return json_object_size(*(json_t *const *)field) ? json_copy(*(json_t *const *)field)
+                                                         : NULL;
+    case HD_OPTION_PARAM:
     case HD_OPTION_ENV_FILE:
         return NULL;
     }

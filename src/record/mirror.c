@@ -13,6 +13,7 @@
 #include "fs/fs.h"
 #include "record/append.h"
 #include "record/lease.h"
+#include "record/provenance.h"
 #include "record/stream.h"
 
 #define LARGEST_SEGMENT (8 * HD_MIB)
@@ -259,6 +260,7 @@ static int send_round(hd_mirror *mirror, int round, hd_error *err)
 int hd_mirror_send_history(hd_mirror *mirror, hd_error *err)
 {
     note_file(mirror, HD_EVENTS_FILE, true);
+    note_file(mirror, HD_PACKAGES_FILE, false);
     if (note_tree(mirror, "logs", true, ORDERS, err) < 0 ||
         note_tree(mirror, "logs", true, DATA, err) < 0 ||
         note_tree(mirror, "reports", true, DATA, err) < 0 ||

@@ -13,6 +13,7 @@
 #include "fs/fs.h"
 #include "job/file.h"
 #include "job/option.h"
+#include "record/provenance.h"
 
 #define LARGEST_FILE HD_GIB
 #define RESERVE_FILE ".reserve"
@@ -76,9 +77,32 @@ bool hd_is_run_id(const char *name)
     return strspn(name, "0123456789") == 8 && name[8] == '-' && strlen(name) == 22;
 }
 
+/* A listing would stat each run, which is most of the time that a large store takes. */
+static bool list_quickly(const char *path, hd_strings *ids)
+{
+    HD_AUTO(dir) DIR *dir = opendir(path);
+    HD_AUTO(strings) hd_strings found = {0};
+    const struct dirent *entry;
+    while (dir && (errno = 0, entry = readdir(dir))) {
+        if (!hd_is_run_id(entry->d_name))
+            continue;
+        if (entry->d_type != DT_DIR)
+            return false;
+        hd_strings_add(&found, entry->d_name);
+    }
+    if (!dir || errno)
+        return false;
+    hd_strings_sort(&found);
+    for (size_t i = 0; i < found.count; i++)
+        hd_strings_take(ids, HD_TAKE(found.items[i]));
+    return true;
+}
+
 int hd_store_list(const char *store, hd_strings *ids, hd_error *err)
 {
     HD_AUTO(text) char *url = hd_format("%s/runs", store);
+    if (hd_fs_local_path(url) && list_quickly(hd_fs_local_path(url), ids))
+        return 0;
     HD_AUTO(listing) hd_fs_listing listing = {0};
     if (hd_fs_list(url, &listing, err) < 0)
         return err->cause == ENOENT ? 0 : -1;
@@ -160,11 +184,18 @@ char *hd_run_load_secret(const hd_run *run, hd_error *err)
     return hd_fs_load(url, HD_KIB, &len, err);
 }
 
+static int save_packages(const hd_run *run, const hd_job *job, hd_error *err)
+{
+    const char *packages = hd_json_text(job->provenance, "packages", NULL);
+    HD_AUTO(text) char *url = packages ? hd_format("%s/" HD_PACKAGES_FILE, run->url) : NULL;
+    return packages ? hd_fs_save(url, packages, strlen(packages), 0600, err) : 0;
+}
+
 static int fill(hd_run *run, const hd_job *job, bool for_cluster, hd_error *err)
 {
     /* Straight to the store, so that one that cannot be written is refused before the start. */
     if (hd_fs_mkdir(run->url, 0700, err) < 0 || (for_cluster && make_secret(run, err) < 0) ||
-        write_first_files(run, job, err) < 0)
+        save_packages(run, job, err) < 0 || write_first_files(run, job, err) < 0)
         return hd_refuse(err, err->hint[0] ? err->hint : STORE_HINT,
                          "cannot write to the store %s: %s", job->store, err->text);
     if (!run->dir && !for_cluster &&
@@ -337,12 +368,17 @@ bool hd_is_run_checkpoint_dir(const char *url)
 json_t *hd_summary_new(const hd_run *run, const hd_job *job)
 {
     HD_AUTO(text) char *checkpoints = hd_run_checkpoint_dir(run, job);
-    return hd_must(json_pack("{si ss so ss ss ss sI sn sn sn si sn s[] s[] s{} s{} so}", "format",
-                             HD_FORMAT, "id", run->id, "name", hd_json_string(job->name), "status",
-                             "pending", "engine", job->engine, "framework", job->framework,
-                             "created_ms", (json_int_t)created_ms(run->id), "started_ms",
-                             "ended_ms", "exit_status", "attempts", 0, "cause", "restarts", "tasks",
-                             "metrics", "results", "checkpoint_dir", hd_json_string(checkpoints)));
+    json_t *summary = hd_must(json_pack(
+        "{si ss so ss ss ss sI sn sn sn si sn s[] s[] s{} s{} so}", "format", HD_FORMAT, "id",
+        run->id, "name", hd_json_string(job->name), "status", "pending", "engine", job->engine,
+        "framework", job->framework, "created_ms", (json_int_t)created_ms(run->id), "started_ms",
+        "ended_ms", "exit_status", "attempts", 0, "cause", "restarts", "tasks", "metrics",
+        "results", "checkpoint_dir", hd_json_string(checkpoints)));
+    json_object_set_new(summary, "params", json_copy(job->params));
+    json_object_set(summary, "git", json_object_get(job->provenance, "git") ?: json_null());
+    json_t *environment = json_incref(json_object_get(job->provenance, "environment"));
+    json_object_set_new(summary, "environment", environment ?: hd_provenance_environment(job));
+    return summary;
 }
 
 bool hd_summary_is_final(const json_t *summary)

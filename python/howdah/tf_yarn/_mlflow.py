@@ -15,7 +15,7 @@ from howdah.tf_yarn.metrics import metrics_of
 
 def _mlflow() -> Any:
     is_wanted = "mlflow" in sys.modules or "MLFLOW_TRACKING_URI" in os.environ
-    if not is_wanted or os.environ.get("TF_YARN_USE_MLFLOW") == "False":
+    if not is_wanted or is_refused():
         return None
     try:
         import mlflow
@@ -24,8 +24,13 @@ def _mlflow() -> Any:
     return mlflow if mlflow.tracking.is_tracking_uri_set() else None
 
 
+def is_refused() -> bool:
+    return os.environ.get("TF_YARN_USE_MLFLOW") == "False"
+
+
 def task_variables() -> dict[str, str]:
-    """Lets tasks log to the caller's MLflow run, which is started if there is none."""
+    """Lets tasks log to the caller's MLflow run, which is started if there is none. The program
+    then exports to that run, and makes none of its own."""
     if not (mlflow := _mlflow()):
         return {}
     active = mlflow.active_run() or mlflow.start_run()
@@ -55,7 +60,12 @@ def log_run(run: Run) -> None:
         return
     try:
         mlflow.set_tags({"howdah.run": run.id, "howdah.status": run.status()})
-        mlflow.log_metrics(_numbers_of(run))
+        exported = mlflow.get_run(mlflow.active_run().info.run_id).data
+        numbers = _numbers_of(run)
+        if exported.tags.get("howdah.run_id") == run.id:
+            reported = run.metrics().keys() & exported.metrics.keys()  # and sent over time
+            numbers = {name: numbers[name] for name in numbers.keys() - reported}
+        mlflow.log_metrics(numbers)
         for task in run.summary()["tasks"]:
             mlflow.log_text(run.logs(task["name"], raw=True), f"logs/{task['name']}.log")
     except Exception as error:  # the training is done, and its record has all of this

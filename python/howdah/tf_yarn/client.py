@@ -113,6 +113,7 @@ def run_on_yarn(
         "queue": queue,
         "restarts": nb_retries,
         "env": _mlflow.task_variables() | dict(env or {}),
+        "no_export": _mlflow.is_refused() or None,
         "pyenv": _one_environment(pyenv_zip_path, specs),
         "file": [f"{os.fspath(path)}#{target}" for target, path in (files or {}).items()] or None,
         "archive": cuda_runtime_hdfs_path and f"{cuda_runtime_hdfs_path}#cuda",

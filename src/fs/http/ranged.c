@@ -16,7 +16,7 @@ typedef struct {
 uint64_t hd_ranged_version(const char *tag)
 {
     tag = tag ? tag + strspn(tag, "\"") : NULL;
-    return tag ? hd_fs_version(0, tag, strlen(tag) - hd_ends_with(tag, "\"")) : 0;
+    return tag ? hd_hash(tag, strlen(tag) - hd_ends_with(tag, "\"")) : 0;
 }
 
 hd_fs_entry hd_ranged_entry(const hd_reply *reply)

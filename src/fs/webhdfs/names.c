@@ -22,7 +22,7 @@ static hd_fs_entry entry_of(const json_t *status)
         .size = hd_json_int(status, "length", 0),
         .mtime_ms = hd_json_int(status, "modificationTime", 0),
         .mode = (int)strtol(hd_json_text(status, "permission", "0"), NULL, 8) & 07777,
-        .version = hd_fs_version(0, &id, sizeof id),
+        .version = hd_hash(&id, sizeof id),
     };
 }
 

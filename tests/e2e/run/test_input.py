@@ -46,7 +46,7 @@ from support import ROOT
         ("run ./plain", 126, "cannot be run", "chmod +x"),
         ("rnu true", 2, 'unknown command "rnu"', 'did you mean "run"'),
         ("stop", 2, "needs more arguments", "usage: howdah stop RUN"),
-        ("ls extra", 2, 'unexpected argument "extra"', "usage"),
+        ("show last extra", 2, 'unexpected argument "extra"', "usage"),
     ],
 )
 def test_refused_before_anything_starts(howdah, args, status, cause, fix):

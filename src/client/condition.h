@@ -1,0 +1,23 @@
+#ifndef HD_CLIENT_CONDITION_H
+#define HD_CLIENT_CONDITION_H
+#include "client/fields.h"
+
+/* FIELD, a comparison and a value, as in "metrics.loss<0.1". */
+typedef struct {
+    hd_field field;
+    const struct hd_comparison *comparison;
+    char *text;
+    double number; /* in the field's unit; NAN if the text is no number */
+} hd_condition;
+
+/* The caller drops it, also after a failure. */
+int hd_condition_parse(const char *text, hd_condition *condition, hd_error *err);
+void hd_drop_condition(hd_condition *condition);
+
+/* A run that lacks the field meets no condition on it. */
+bool hd_condition_holds(const hd_condition *condition, hd_value value);
+
+/* For two texts: digits within them count as numbers, so that 2.10 comes after 2.9. */
+int hd_value_compare_text(hd_value a, hd_value b);
+
+#endif

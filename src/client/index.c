@@ -1,0 +1,251 @@
+#include "client/index.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/pool.h"
+#include "base/process.h"
+#include "client/settle.h"
+#include "fs/fs.h"
+
+/* The file has a line with its format and its store, a line with the state of the store's folder
+ * of runs, and a line for each run in order: its row, or just its id if that may still change. */
+#define FORMAT "howdah-index 1 " HD_VERSION
+
+enum {
+    FEWEST_RUNS = 50,     /* a smaller store is read quickly enough */
+    SETTLED_MS = 60000,   /* a summary may be corrected soon after the run's end */
+    TIME_GRAIN_MS = 2000, /* a folder may change again without its time changing */
+    SUMMARIES_AT_ONCE = 512,
+};
+
+struct hd_index {
+    const char *store;
+    char *path, *heading; /* the path is NULL without a cache */
+    char *map;
+    size_t map_len;
+    hd_index_entry *entries;
+    size_t count;
+    hd_strings ids, rows; /* what entries point to, besides the map */
+    bool is_stale;        /* the file */
+};
+
+static char *path_for(const char *store)
+{
+    HD_AUTO(text) char *cache = hd_path_cache();
+    return cache ? hd_format("%s/index/%016" PRIx64, cache, hd_hash(store, strlen(store))) : NULL;
+}
+
+/* Changes whenever a run is added or removed. Empty where that cannot be relied on. */
+static char *state_of(const char *store)
+{
+    HD_AUTO(text) char *url = hd_format("%s/runs", store);
+    const char *path = hd_fs_local_path(url);
+    HD_AUTO(fd)
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC) : -1; /* NFS then asks its server */
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0 ||
+        hd_clock_wall_ms() - info.st_ctim.tv_sec * 1000 < TIME_GRAIN_MS)
+        return hd_copy("");
+    return hd_format("%ju %ju %jd.%ld", (uintmax_t)info.st_ino, (uintmax_t)info.st_nlink,
+                     (intmax_t)info.st_ctim.tv_sec, info.st_ctim.tv_nsec);
+}
+
+static void map_file(hd_index *index)
+{
+    HD_AUTO(fd) int fd = index->path ? open(index->path, O_RDONLY | O_CLOEXEC) : -1;
+    struct stat info;
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return;
+    void *map = mmap(NULL, info.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
+    index->map = map == MAP_FAILED ? NULL : map;
+    index->map_len = index->map ? info.st_size : 0;
+}
+
+static bool map_starts_with(const hd_index *index, const char *text)
+{
+    return index->map && index->map_len >= strlen(text) &&
+           memcmp(index->map, text, strlen(text)) == 0;
+}
+
+/* False unless the file is whole, which its last line says. */
+static bool read_entries(hd_index *index, size_t state_at)
+{
+    const char *end = index->map + index->map_len;
+    const char *at = memchr(index->map + state_at, '\n', index->map_len - state_at), *next;
+    for (size_t room = 0; at && ++at < end && (next = memchr(at, '\n', end - at)); at = next) {
+        size_t len = next - at;
+        if (len < HD_ID_LENGTH)
+            return len == 1 && next + 1 == end;
+        if (memchr(at, '/', HD_ID_LENGTH))
+            return false;
+        if (index->count == room)
+            index->entries =
+                hd_resize(index->entries, room = room * 2 + 1024, sizeof *index->entries);
+        index->entries[index->count++] = (hd_index_entry){at, {at, next[-1] == '\t' ? len : 0}};
+    }
+    return false;
+}
+
+/* The store's runs, with the rows that the file has for them. */
+static int merge_listing(hd_index *index, hd_error *err)
+{
+    if (hd_store_list(index->store, &index->ids, err) < 0)
+        return -1;
+    HD_AUTO(memory) hd_index_entry *old = index->entries;
+    size_t old_count = index->count, at = 0;
+    index->count = index->ids.count;
+    index->entries = hd_alloc(index->count, sizeof *index->entries);
+    index->is_stale = index->is_stale || old_count != index->count;
+    for (size_t i = 0; i < index->count; i++) {
+        const char *id = index->entries[i].id = index->ids.items[i];
+        while (at < old_count && memcmp(old[at].id, id, HD_ID_LENGTH) < 0)
+            at++;
+        if (at < old_count && memcmp(old[at].id, id, HD_ID_LENGTH) == 0)
+            index->entries[i].row = old[at].row;
+    }
+    return 0;
+}
+
+static void save(const hd_index *index, const bool *may_change)
+{
+    if (!index->path || !index->is_stale || index->count < FEWEST_RUNS)
+        return;
+    HD_AUTO(text) char *text = NULL;
+    size_t len;
+    FILE *out = hd_must(open_memstream(&text, &len));
+    fputs(index->heading, out);
+    for (size_t i = 0; i < index->count; i++) {
+        const hd_index_entry *entry = &index->entries[i];
+        bool keep = entry->row.len && !(may_change && may_change[i]);
+        fwrite(keep ? entry->row.bytes : entry->id, 1, keep ? entry->row.len : HD_ID_LENGTH, out);
+        putc('\n', out);
+    }
+    fputs(".\n", out);
+    hd_error ignored; /* the next listing is only slower */
+    if (fclose(out) == 0 && hd_dir_make_parent(index->path, 0700, &ignored) == 0)
+        hd_file_replace(index->path, text, len, 0600, &ignored);
+}
+
+hd_index *hd_index_open(const char *store, hd_error *err)
+{
+    hd_index *index = HD_NEW(hd_index);
+    HD_AUTO(text) char *title = hd_format(FORMAT " %s\n", store), *state = state_of(store);
+    *index = (hd_index){store, path_for(store), hd_format("%s%s\n", title, state)};
+    map_file(index);
+    bool is_whole = map_starts_with(index, title) && read_entries(index, strlen(title));
+    bool is_same = is_whole && map_starts_with(index, index->heading);
+    if (is_same && *state)
+        return index;
+    index->count = is_whole ? index->count : 0;
+    index->is_stale = !is_same;
+    if (merge_listing(index, err) == 0)
+        return index;
+    hd_index_free(index);
+    return NULL;
+}
+
+void hd_index_free(hd_index *index)
+{
+    if (!index)
+        return;
+    if (index->map)
+        munmap(index->map, index->map_len);
+    hd_strings_clear(&index->ids);
+    hd_strings_clear(&index->rows);
+    free(index->entries);
+    free(index->heading);
+    free(index->path);
+    free(index);
+}
+
+const hd_index_entry *hd_index_entries(const hd_index *index, size_t *count)
+{
+    *count = index->count;
+    return index->entries;
+}
+
+static hd_run *run_of(const hd_wanted_run *wanted)
+{
+    HD_AUTO(text) char *id = hd_copy_part(wanted->id, HD_ID_LENGTH);
+    return hd_run_at(wanted->store, id);
+}
+
+/* Settling asks engines and starts programs, so it is left to one thread. */
+static int load_if_ended(void *context, size_t i, hd_error *err)
+{
+    hd_wanted_run *wanted = (hd_wanted_run *)context + i;
+    HD_AUTO(run) hd_run *run = run_of(wanted);
+    HD_AUTO(json)
+    json_t *summary = hd_run_is_spooled(run) ? NULL : hd_run_load(run, HD_SUMMARY_FILE, err);
+    if (summary && hd_summary_is_final(summary)) {
+        hd_json_set_text(summary, "dir", run->url);
+        wanted->summary = HD_TAKE(summary);
+    }
+    return 0;
+}
+
+void hd_index_load(hd_wanted_run *runs, size_t count)
+{
+    enum { WORTH_A_THREAD = 32 };
+    bool is_remote = count && !hd_fs_local_path(runs->store);
+    hd_error err;
+    hd_pool_run(count,
+                is_remote                ? HD_FS_STREAMS
+                : count < WORTH_A_THREAD ? 1
+                                         : HD_MIN(hd_process_cores(), HD_FS_STREAMS),
+                load_if_ended, runs, &err);
+    for (hd_wanted_run *wanted = runs; wanted < runs + count; wanted++) {
+        HD_AUTO(run) hd_run *run = wanted->summary ? NULL : run_of(wanted);
+        if (run && !(wanted->summary = hd_settle(run, &err)) && err.cause != ENOENT)
+            hd_say("skipping %s: %s", run->id, err.text);
+    }
+}
+
+static bool is_settled(const hd_wanted_run *wanted)
+{
+    HD_AUTO(run) hd_run *run = run_of(wanted);
+    /* One that is lost may only be cut off, and come back. */
+    return hd_summary_is_final(wanted->summary) && !hd_run_is_spooled(run) &&
+           !hd_equal(hd_json_text(wanted->summary, "status", ""), "lost") &&
+           hd_clock_wall_ms() - hd_json_int(wanted->summary, "ended_ms", 0) > SETTLED_MS;
+}
+
+void hd_index_complete(hd_index *index)
+{
+    HD_AUTO(memory) bool *may_change = hd_alloc(index->count, sizeof(bool));
+    for (size_t next = 0; next < index->count;) {
+        hd_wanted_run runs[SUMMARIES_AT_ONCE];
+        size_t places[SUMMARIES_AT_ONCE], count = 0;
+        for (; next < index->count && count < SUMMARIES_AT_ONCE; next++) {
+            if (index->entries[next].row.len)
+                continue;
+            places[count] = next;
+            runs[count++] = (hd_wanted_run){index->store, index->entries[next].id};
+        }
+        hd_index_load(runs, count);
+        for (size_t i = 0; i < count; i++) {
+            HD_AUTO(json) json_t *summary = runs[i].summary;
+            if (!summary)
+                continue;
+            HD_AUTO(text) char *id = hd_copy_part(runs[i].id, HD_ID_LENGTH);
+            char *row = hd_row_of(id, summary);
+            index->entries[places[i]].row = (hd_row){row, strlen(row)};
+            hd_strings_take(&index->rows, row);
+            may_change[places[i]] = !is_settled(&runs[i]);
+            index->is_stale = index->is_stale || !may_change[places[i]];
+        }
+    }
+    save(index, may_change);
+}
+
+void hd_index_keep(const hd_index *index)
+{
+    save(index, NULL);
+}

@@ -1,0 +1,38 @@
+#ifndef HD_EXPERIMENT_EXPORT_EXPORTER_H
+#define HD_EXPERIMENT_EXPORT_EXPORTER_H
+#include "record/run.h"
+
+/* An exporter brings a tracker up to date with a run's record. It asks the tracker what it has,
+ * so nothing arrives twice, whatever became of an earlier try. Its settings are variables. A new
+ * one is one file and one row in export.c. */
+
+/* All borrowed. */
+typedef struct {
+    const hd_run *run;
+    const char *url;
+    json_t *note; /* kept in the record; `link` is where people can see the run */
+} hd_export_target;
+
+typedef struct {
+    const char *name, *title;
+    const char *variable; /* holds its URL */
+    const char *prefix;   /* of all its variables */
+    /* Finds or makes the run's place. After any failure the state is closed. */
+    void *(*open)(const hd_export_target *target, const json_t *summary, hd_error *err);
+    int (*send)(void *state, const json_t *summary, hd_error *err);
+    void (*close)(void *state);
+
+    /* The rest may be NULL. */
+
+    /* As a run starts: notes the settings that a later export must use too. */
+    void (*remember)(json_t *note);
+    /* Lets the tasks log to the same place. The note is NULL if the tracker has not answered. */
+    void (*wire)(const json_t *note, hd_job *job);
+} hd_exporter;
+
+extern const hd_exporter hd_mlflow_exporter, hd_elastic_exporter;
+
+/* Ends with NULL. */
+extern const hd_exporter *const hd_exporters[];
+
+#endif

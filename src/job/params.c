@@ -1,0 +1,53 @@
+#include "job/params.h"
+
+#include <string.h>
+
+json_t *hd_param_parse(const char *text)
+{
+    json_t *value =
+        text[strcspn(text, " \t\r\n\"[{")] ? NULL : json_loads(text, JSON_DECODE_ANY, NULL);
+    return value ?: hd_json_string(text);
+}
+
+char *hd_param_text(const json_t *value)
+{
+    if (json_is_string(value))
+        return hd_copy(json_string_value(value));
+    for (int digits = 15; json_is_real(value) && digits < 17; digits++) {
+        HD_AUTO(text)
+        char *text = hd_must(json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(digits)));
+        if (strtod(text, NULL) == json_real_value(value))
+            return HD_TAKE(text);
+    }
+    return hd_json_line(value);
+}
+
+int hd_params_set(json_t *params, const char *name, json_t *value, hd_error *err)
+{
+    if (!*name || strlen(name) > HD_LONGEST_PARAM_NAME)
+        return hd_refuse(err, "give it a name of 1 to 250 bytes",
+                         "\"%.40s\" cannot be a parameter's name", name);
+    if (json_is_object(value) || json_is_array(value))
+        return hd_refuse(err, "give a number, text, true, false or null",
+                         "the parameter \"%.40s\" is not a single value", name);
+    if (json_string_length(value) > HD_LONGEST_PARAM)
+        return hd_refuse(err, "put it in a file, and keep that with --output",
+                         "the parameter \"%.40s\" is longer than %d bytes", name, HD_LONGEST_PARAM);
+    if (json_object_size(params) >= HD_MOST_PARAMS && !json_object_get(params, name))
+        return hd_refuse(err, "put them in a file, and keep that with --output",
+                         "there are more than %d parameters", HD_MOST_PARAMS);
+    return json_object_set(params, name, value) < 0
+               ? hd_refuse(err, "save it as UTF-8", "a parameter's name is not UTF-8")
+               : 0;
+}
+
+int hd_params_add(json_t *params, const char *assignment, hd_error *err)
+{
+    const char *sign = strchr(assignment, '=');
+    if (!sign)
+        return hd_refuse(err, "write NAME=VALUE", "the parameter \"%.40s\" has no value",
+                         assignment);
+    HD_AUTO(text) char *name = hd_copy_part(assignment, sign - assignment);
+    HD_AUTO(json) json_t *value = hd_param_parse(sign + 1);
+    return hd_params_set(params, name, value, err);
+}

@@ -1,0 +1,228 @@
+#include "record/history.h"
+
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+
+#include "fs/fs.h"
+#include "record/append.h"
+#include "record/report.h"
+#include "record/stream.h"
+
+typedef struct {
+    hd_stream *lines;
+    char *held; /* a line whose time is not known yet */
+    hd_stream *stamps;
+    int64_t stamped_bytes, stamp_ms;
+} source;
+
+struct hd_history {
+    const hd_run *run;
+    json_t *index; /* a file's name to its place in sources */
+    source *sources;
+    size_t count;
+};
+
+hd_history *hd_history_new(const hd_run *run)
+{
+    hd_history *history = HD_NEW(hd_history);
+    *history = (hd_history){run, hd_must(json_object())};
+    return history;
+}
+
+void hd_history_free(hd_history *history)
+{
+    if (!history)
+        return;
+    for (size_t i = 0; i < history->count; i++) {
+        hd_stream_free(history->sources[i].lines);
+        hd_stream_free(history->sources[i].stamps);
+        free(history->sources[i].held);
+    }
+    json_decref(history->index);
+    free(history->sources);
+    free(history);
+}
+
+/* Borrowed until the next call. */
+static source *source_of(hd_history *history, const char *name)
+{
+    size_t place = hd_json_int(history->index, name, (int64_t)history->count);
+    if (place == history->count) {
+        json_object_set_new_nocheck(history->index, name, json_integer((json_int_t)place));
+        history->sources = hd_resize(history->sources, ++history->count, sizeof(source));
+        HD_AUTO(text) char *stamps = hd_format("%s" HD_STAMPS_SUFFIX, name);
+        history->sources[place] = (source){.lines = hd_stream_new(history->run, name),
+                                           .stamps = hd_stream_new(history->run, stamps)};
+    }
+    return &history->sources[place];
+}
+
+bool hd_metric_number(const json_t *value, double *number)
+{
+    const char *text = json_string_value(value);
+    bool is_special =
+        hd_equal(text, "NaN") || hd_equal(text, "Infinity") || hd_equal(text, "-Infinity");
+    *number = is_special ? strtod(text, NULL) : json_is_true(value) ? 1 : json_number_value(value);
+    return is_special || json_is_number(value) || json_is_boolean(value);
+}
+
+typedef struct {
+    const json_t *summary;
+    hd_point_visit *visit;
+    void *context;
+} visitor;
+
+/* When the agent first saw the line that was read last; 0 if that is not known yet. */
+static int64_t stamp_of(source *file, const json_t *summary, hd_error *err)
+{
+    while (file->stamped_bytes < hd_stream_position(file->lines)) {
+        char *line;
+        size_t len;
+        int got = hd_stream_next_line(file->stamps, &line, &len, err);
+        if (got <= 0)
+            return got < 0 ? -1 : hd_json_int(summary, "ended_ms", 0);
+        file->stamped_bytes = strtoll(line, &line, 10);
+        file->stamp_ms = strtoll(line, NULL, 10);
+    }
+    return file->stamp_ms;
+}
+
+/* Returns 1, or 0 if the line must wait. */
+static int visit_report(source *file, const char *line, hd_point point, const visitor *to,
+                        hd_error *err)
+{
+    HD_AUTO(json) json_t *report = hd_report_parse(line, strlen(line), err);
+    json_t *metrics = json_object_get(report, "metrics"), *value;
+    if (!json_object_size(metrics))
+        return 1;
+    point.time_ms = hd_report_time_ms(report) ?: stamp_of(file, to->summary, err);
+    if (point.time_ms <= 0)
+        return point.time_ms < 0 ? -1 : 0;
+    const json_t *step = json_object_get(report, "step");
+    point.step = json_is_number(step) ? json_number_value(step) : NAN;
+    json_object_foreach (metrics, point.name, value)
+        if (strlen(point.name) <= HD_LONGEST_METRIC_NAME && hd_metric_number(value, &point.value) &&
+            to->visit(to->context, &point, err) < 0)
+            return -1;
+    return 1;
+}
+
+/* A process may have ended without a newline, and its agent then used that line too. */
+static int visit_last_report(source *file, hd_point point, const visitor *to, hd_error *err)
+{
+    HD_AUTO(text) char *line = hd_alloc(HD_LONGEST_REPORT + 1, 1);
+    ssize_t got =
+        hd_stream_read(file->lines, hd_stream_position(file->lines), line, HD_LONGEST_REPORT, err);
+    return got > 0 ? visit_report(file, line, point, to, err) : (int)got;
+}
+
+static int read_reports(source *file, hd_point point, const visitor *to, hd_error *err)
+{
+    if (!file->lines)
+        return 0;
+    for (;;) {
+        HD_AUTO(text) char *held = HD_TAKE(file->held);
+        char *line = held;
+        size_t len;
+        int got = held ? 1 : hd_stream_next_line(file->lines, &line, &len, err);
+        if (got == 0)
+            break;
+        if (got < 0 || (got = visit_report(file, line, point, to, err)) < 0)
+            return -1;
+        if (got == 0) {
+            file->held = hd_copy(line);
+            return 0;
+        }
+    }
+    if (!hd_summary_is_final(to->summary))
+        return 0;
+    int result = visit_last_report(file, point, to, err);
+    hd_stream_free(HD_TAKE(file->lines));
+    return result;
+}
+
+static int by_attempt(const void *a, const void *b)
+{
+    return strverscmp(((const hd_fs_entry *)a)->name, ((const hd_fs_entry *)b)->name);
+}
+
+int hd_history_metrics(hd_history *history, const json_t *summary, hd_point_visit *visit,
+                       void *context, hd_error *err)
+{
+    HD_AUTO(text) char *url = hd_run_source(history->run, "reports");
+    HD_AUTO(listing) hd_fs_listing found = {0};
+    if (hd_fs_list(url, &found, err) < 0)
+        return err->cause == ENOENT ? 0 : -1;
+    if (found.count)
+        qsort(found.entries, found.count, sizeof *found.entries, by_attempt);
+    for (size_t i = 0; i < found.count; i++) {
+        /* ATTEMPT-PROCESS.jsonl */
+        char *name = found.entries[i].name, *dash;
+        int attempt = (int)strtol(name, &dash, 10);
+        if (dash == name || *dash != '-' || !hd_ends_with(name, ".jsonl"))
+            continue;
+        HD_AUTO(text) char *path = hd_format("reports/%s", name);
+        *strrchr(name, '.') = '\0';
+        if (read_reports(source_of(history, path),
+                         (hd_point){.process = dash + 1, .attempt = attempt},
+                         &(visitor){summary, visit, context}, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static const struct {
+    const char *file;
+    struct {
+        const char *member, *name;
+    } series[2];
+} sampled[] = {
+    {HD_USAGE_FILE, {{"cores", "cores"}, {"memory_bytes", "memory_bytes"}}},
+    {HD_GPU_USE_FILE,
+     {{"utilization", "gpu_utilization"}, {"peak_memory_bytes", "gpu_memory_bytes"}}},
+};
+
+static int read_samples(hd_history *history, int attempt, size_t kind, const visitor *to,
+                        hd_error *err)
+{
+    HD_AUTO(text) char *name = hd_log_name(attempt, sampled[kind].file);
+    hd_stream *lines = source_of(history, name)->lines;
+    char *line;
+    size_t len;
+    int got;
+    while ((got = hd_stream_next_line(lines, &line, &len, err)) > 0) {
+        HD_AUTO(json) json_t *sample = json_loadb(line, len, 0, NULL);
+        hd_point point = {.process = hd_json_text(sample, "task", NULL),
+                          .device = hd_json_text(sample, "uuid", NULL),
+                          .attempt = attempt,
+                          .step = NAN,
+                          .time_ms = hd_json_int(sample, "time_ms", 0)};
+        for (size_t i = 0; point.process && i < HD_COUNT(sampled[kind].series); i++) {
+            point.name = sampled[kind].series[i].name;
+            const json_t *value = json_object_get(sample, sampled[kind].series[i].member);
+            if (hd_metric_number(value, &point.value) && to->visit(to->context, &point, err) < 0)
+                return -1;
+        }
+    }
+    return got;
+}
+
+int hd_history_usage(hd_history *history, const json_t *summary, hd_point_visit *visit,
+                     void *context, hd_error *err)
+{
+    HD_AUTO(text) char *url = hd_run_source(history->run, "logs");
+    HD_AUTO(listing) hd_fs_listing found = {0};
+    if (hd_fs_list(url, &found, err) < 0)
+        return err->cause == ENOENT ? 0 : -1;
+    if (found.count)
+        qsort(found.entries, found.count, sizeof *found.entries, by_attempt);
+    for (size_t i = 0; i < found.count; i++) {
+        char *rest;
+        int attempt = (int)strtol(found.entries[i].name, &rest, 10);
+        for (size_t kind = 0; !*rest && kind < HD_COUNT(sampled); kind++)
+            if (read_samples(history, attempt, kind, &(visitor){summary, visit, context}, err) < 0)
+                return -1;
+    }
+    return 0;
+}

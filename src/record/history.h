@@ -1,0 +1,46 @@
+#ifndef HD_RECORD_HISTORY_H
+#define HD_RECORD_HISTORY_H
+#include "record/run.h"
+
+/* A run's numbers over time, from any store. A reader gives each point once, so it can follow a
+ * run that goes on. The points of one process come in order; processes are not merged. Lines
+ * that cannot be used are passed over. Calls block. */
+typedef struct hd_history hd_history;
+
+/* Beside an attempt's logs. */
+#define HD_USAGE_FILE "usage.jsonl"
+#define HD_GPU_USE_FILE "gpus.jsonl"
+
+/* Its strings are borrowed for the visit. */
+typedef struct {
+    const char *name;
+    const char *process; /* for usage, the task */
+    const char *device;  /* a GPU's uuid, or NULL */
+    int attempt;
+    double step;     /* NAN if none was given */
+    int64_t time_ms; /* since 1970 */
+    double value;    /* may be NAN or infinite; true and false are 1 and 0 */
+} hd_point;
+
+/* -1, with err set, ends the read, after which the reader can only be freed. */
+typedef int hd_point_visit(void *context, const hd_point *point, hd_error *err);
+
+/* Borrows the run. */
+hd_history *hd_history_new(const hd_run *run);
+void hd_history_free(hd_history *history);
+HD_DEFINE_DROP(history, hd_history, hd_history_free)
+
+/* What the processes reported, but for text. `summary` is the run's, as of just now. While the run
+ * goes on, a line is held back until its time is known, for about a second. */
+int hd_history_metrics(hd_history *history, const json_t *summary, hd_point_visit *visit,
+                       void *context, hd_error *err);
+
+/* What the tasks used. The names are `cores` (busy, on average since the last sample),
+ * `memory_bytes`, and for each device `gpu_utilization` (percent) and `gpu_memory_bytes`. */
+int hd_history_usage(hd_history *history, const json_t *summary, hd_point_visit *visit,
+                     void *context, hd_error *err);
+
+/* A reported value as a number: also "NaN", "Infinity" and "-Infinity". False for other text. */
+bool hd_metric_number(const json_t *value, double *number);
+
+#endif

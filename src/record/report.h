@@ -1,0 +1,19 @@
+#ifndef HD_RECORD_REPORT_H
+#define HD_RECORD_REPORT_H
+#include "base/json.h"
+
+/* A line that a process appended to HOWDAH_REPORT. */
+
+enum { HD_LONGEST_REPORT = 1 << 20, HD_MOST_METRICS = 5000, HD_LONGEST_METRIC_NAME = 250 };
+
+/* Beside a report whose lines do not give their time: lines "BYTES TIME_MS", each saying that so
+ * much of it was written by then. */
+#define HD_STAMPS_SUFFIX ".times"
+
+/* JSON as Python writes it. A blank line gives null. */
+json_t *hd_report_parse(const char *line, size_t len, hd_error *err);
+
+/* The line's own time, or 0. */
+int64_t hd_report_time_ms(const json_t *report);
+
+#endif
