@@ -38,7 +38,7 @@ static bool on_growth(void *context, const char *name, int64_t size, bool ended)
         return true;
     }
     json_t *message = hd_child_message(child, "output");
-    json_object_set_new(message, "stderr", json_boolean(hd_ends_with(name, ".stderr")));
+    hd_json_set_text(message, "name", name);
     hd_json_set_int(message, "size", size);
     if (ended)
         json_object_set_new(message, "ended", json_true());
@@ -107,8 +107,10 @@ static int spawn(hd_child *child, const json_t *order, hd_error *err)
             return explain_failed_exec(program->path, errno, err);
     }
     HD_AUTO(memory) char **envp = hd_env_list(&env);
-    pid_t pid = hd_process_spawn(&(hd_spawn){program->path, program->argv.items, envp,
-                                             agent->workspace->dir, stdout_fd, stderr_fd});
+    HD_AUTO(strings) hd_strings filled = {0};
+    hd_trial_fill(agent, &program->argv, &filled);
+    pid_t pid = hd_process_spawn(&(hd_spawn){program->path, filled.items ?: program->argv.items,
+                                             envp, agent->workspace->dir, stdout_fd, stderr_fd});
     if (pid < 0)
         return explain_failed_exec(program->path, errno, err);
     child->pid = pid;
@@ -135,9 +137,9 @@ static void tell_exit(hd_child *child, int status, bool clean)
 void hd_child_start(hd_child *child, const json_t *order)
 {
     const hd_agent *agent = child->agent;
-    child->name = hd_job_process_name(agent->node->job, agent->grant->slot, child->proc);
+    child->name = hd_job_process_name(agent->job, agent->slot, child->proc);
     HD_AUTO(text) char *report = hd_child_report_path(child);
-    child->reports = hd_reports_new(report);
+    child->reports = hd_reports_new(report, agent->job);
     hd_error err;
     if (spawn(child, order, &err) == 0)
         return;

@@ -30,7 +30,7 @@ static json_t *open_companion(hd_agent *agent)
 {
     const hd_node *node = agent->node;
     const struct hd_companion_process *self = agent->companion;
-    hd_child first = {agent, .name = hd_job_process_name(node->job, agent->grant->slot, 0)};
+    hd_child first = {agent, .name = hd_job_process_name(agent->job, agent->slot, 0)};
     /* Both are in use for as long as this process lives. */
     static hd_env env;
     hd_child_environment(&first, self->order, &env);

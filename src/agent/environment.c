@@ -47,9 +47,9 @@ static void add_own(const hd_child *child, const json_t *order, hd_env *env)
     HD_AUTO(text) char *program = realpath("/proc/self/exe", NULL);
     hd_env_set(env, "HOWDAH_RUN_ID", run->id);
     hd_env_set(env, "HOWDAH_RUN_DIR", run->url);
-    hd_env_set_int(env, "HOWDAH_ATTEMPT", agent->attempt);
+    hd_env_set_int(env, "HOWDAH_ATTEMPT", hd_agent_own_attempt(agent));
     hd_env_set(env, "HOWDAH_ROLE", agent->role->name);
-    hd_env_set_int(env, "HOWDAH_INDEX", agent->grant->slot - agent->role->first_slot);
+    hd_env_set_int(env, "HOWDAH_INDEX", agent->slot - agent->role->first_slot);
     hd_env_set(env, "HOWDAH_PROCESS", child->name.text);
     hd_env_set(env, "HOWDAH_RANK", NULL);
     if (agent->role->kind == HD_KIND_TASK)
@@ -61,6 +61,7 @@ static void add_own(const hd_child *child, const json_t *order, hd_env *env)
     hd_env_set(env, "HOWDAH_LOGDIR", logdir);
     hd_env_set(env, "HOWDAH_CHECKPOINT_DIR", checkpoints);
     hd_env_set(env, "HOWDAH_REPORT", report);
+    hd_trial_wire(agent, env);
 }
 
 hd_member hd_child_member(const hd_child *child, const json_t *order, const char *logdir)
@@ -70,11 +71,11 @@ hd_member hd_child_member(const hd_child *child, const json_t *order, const char
     if (!node->interface)
         node->interface = hd_copy(node->job->interface) ?: hd_net_interface_of(node->address.text);
     hd_member member = {
-        .job = node->job,
+        .job = agent->job,
         .role = agent->role,
         .run_id = node->setup->run->id,
-        .attempt = agent->attempt,
-        .index = agent->grant->slot - agent->role->first_slot,
+        .attempt = hd_agent_own_attempt(agent),
+        .index = agent->slot - agent->role->first_slot,
         .local_rank = child->proc,
         .host = node->host,
         .address = node->address.text,
@@ -144,8 +145,7 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
     add_engines(child, order, env);
     add_frameworks(child, order, env);
     add_all(env, hd_companion_variables(child));
-    if (agent->attempt == 0 && agent->grant->slot == agent->role->first_slot &&
-        child == agent->children) {
+    if (hd_agent_speaks_for_role(agent) && child == agent->children) {
         warn_of_overridden(child->agent, node->job->env, env);
         warn_of_overridden(child->agent, agent->role->env, env);
     }

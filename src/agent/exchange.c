@@ -22,6 +22,7 @@ typedef struct call {
 
 typedef struct {
     int attempt;
+    int64_t turn;
     json_t *values;  /* key to the `set` that the coordinator took, with its version */
     int64_t *passed; /* by process, how many barriers */
 } memory;
@@ -45,9 +46,9 @@ static void forget(memory *kept)
 static memory *memory_of(const hd_agent *agent)
 {
     memory *kept = &agent->node->exchange->memories[agent - agent->node->agents];
-    if (!kept->values || kept->attempt != agent->attempt) {
+    if (!kept->values || kept->attempt != agent->attempt || kept->turn != agent->trial.turn) {
         forget(kept);
-        *kept = (memory){agent->attempt, hd_must(json_object()),
+        *kept = (memory){agent->attempt, agent->trial.turn, hd_must(json_object()),
                          hd_alloc(agent->role->procs, sizeof(int64_t))};
     }
     return kept;
@@ -72,7 +73,7 @@ static hd_child *sender_of(hd_node *node, const json_t *request)
 {
     EACH_AGENT (node, agent)
         EACH_CHILD (agent, child)
-            if (agent->attempt == hd_json_int(request, "attempt", -1) &&
+            if (hd_agent_own_attempt(agent) == hd_json_int(request, "attempt", -1) &&
                 hd_equal(child->name.text, hd_json_text(request, "process", "")))
                 return child;
     return NULL;
@@ -101,6 +102,7 @@ static const char *take_request(call *self, const json_t *asked)
                                       self->agent->attempt, "proc", child->proc, "passed",
                                       (json_int_t)memory_of(self->agent)->passed[child->proc],
                                       "key", is_barrier ? NULL : key, "value", value));
+    hd_agent_stamp(self->agent, self->request);
     return NULL;
 }
 
@@ -173,9 +175,9 @@ void hd_exchange_resume(hd_agent *agent)
         hd_link_send(agent->link, set);
     for (int proc = 0; proc < agent->role->procs; proc++) {
         HD_AUTO(json)
-        json_t *count =
-            json_pack("{ss ss si si sI}", "event", "exchange", "op", "recall", "attempt",
-                      agent->attempt, "proc", proc, "passed", (json_int_t)kept->passed[proc]);
+        json_t *count = json_pack("{ss ss si sI}", "event", "exchange", "op", "recall", "proc",
+                                  proc, "passed", (json_int_t)kept->passed[proc]);
+        hd_agent_stamp(agent, count);
         if (kept->passed[proc])
             hd_link_send(agent->link, count);
     }

@@ -6,7 +6,7 @@
 
 #include "agent/node.h"
 
-enum { PIECE = 64 << 10, MOST_UNDER_WAY = 4 };
+enum { PIECE = 64 << 10, MOST_UNDER_WAY = 4, KEPT_OF_TRIALS = 256 };
 
 typedef struct {
     char *name;
@@ -42,10 +42,10 @@ static void send_piece(struct hd_feed *feed, fed_log *log)
         log->size = log->arrived;
     got = HD_MAX(got, 0);
     HD_AUTO(json)
-    json_t *message = hd_must(
-        json_pack("{ss si si sb sI sb}", "event", "log", "attempt", log->attempt, "proc", log->proc,
-                  "stderr", hd_ends_with(log->name, ".stderr"), "offset", (json_int_t)log->arrived,
-                  "ended", log->ended && log->arrived + got >= log->size));
+    json_t *message =
+        hd_must(json_pack("{ss si si ss sI sb}", "event", "log", "attempt", log->attempt, "proc",
+                          log->proc, "name", log->name, "offset", (json_int_t)log->arrived, "ended",
+                          log->ended && log->arrived + got >= log->size));
     hd_link_send_with(feed->agent->link, message, bytes, got);
     log->has_news = false;
     log->under_way = true;
@@ -99,21 +99,24 @@ void hd_feed_free(struct hd_feed *feed)
     free(feed);
 }
 
-static fed_log *find(const struct hd_feed *feed, int64_t attempt, int64_t proc, bool is_stderr)
+static fed_log *find(const struct hd_feed *feed, int64_t attempt, const char *name)
 {
     for (fed_log *log = feed->logs; log < feed->logs + feed->count; log++)
-        if (log->attempt == attempt && log->proc == proc &&
-            hd_ends_with(log->name, ".stderr") == is_stderr)
+        if (log->attempt == attempt && hd_equal(log->name, name))
             return log;
     return NULL;
 }
 
-/* The last attempt's logs are kept in mind, since a successor may lack their ends. */
+/* The last attempt's logs are kept in mind, since a successor may lack their ends. Of a sweep's,
+ * only the latest are. */
 static void forget_old_logs(struct hd_feed *feed)
 {
     size_t kept = 0;
     for (size_t i = 0; i < feed->count; i++) {
-        if (is_behind(&feed->logs[i]) || feed->logs[i].attempt >= feed->agent->attempt - 1)
+        bool is_bygone =
+            feed->agent->trial.job && feed->logs[i].ended && i + KEPT_OF_TRIALS < feed->count;
+        if (is_behind(&feed->logs[i]) ||
+            (feed->logs[i].attempt >= feed->agent->attempt - 1 && !is_bygone))
             feed->logs[kept++] = feed->logs[i];
         else
             free(feed->logs[i].name);
@@ -124,7 +127,7 @@ static void forget_old_logs(struct hd_feed *feed)
 void hd_feed_grew(const hd_child *child, const char *name, int64_t size, bool ended)
 {
     struct hd_feed *feed = child->agent->feed;
-    fed_log *log = find(feed, child->agent->attempt, child->proc, hd_ends_with(name, ".stderr"));
+    fed_log *log = find(feed, child->agent->attempt, name);
     if (!log) {
         forget_old_logs(feed);
         feed->logs = hd_resize(feed->logs, feed->count + 1, sizeof *log);
@@ -139,9 +142,9 @@ void hd_feed_grew(const hd_child *child, const char *name, int64_t size, bool en
 
 void hd_feed_confirm(struct hd_feed *feed, const json_t *message)
 {
-    fed_log *log = feed ? find(feed, hd_json_int(message, "attempt", -1),
-                               hd_json_int(message, "proc", -1), hd_json_flag(message, "stderr"))
-                        : NULL;
+    fed_log *log =
+        feed ? find(feed, hd_json_int(message, "attempt", -1), hd_json_text(message, "name", NULL))
+             : NULL;
     if (!log || !log->under_way)
         return;
     int64_t arrived = hd_json_int(message, "size", 0);

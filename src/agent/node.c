@@ -121,14 +121,11 @@ static void serve(hd_node *node, int signal_fd)
     node->agents_left = node->setup->grant_count;
     EACH_AGENT (node, agent) {
         const hd_grant *grant = &node->setup->grants[agent - node->agents];
-        *agent = (hd_agent){node,
-                            grant,
-                            hd_job_role_of(node->job, grant->slot),
-                            .told = hd_must(json_array()),
-                            .attempt = -1,
+        *agent = (hd_agent){node, grant, .told = hd_must(json_array()), .attempt = -1,
                             .port = HD_NO_PORT};
+        hd_agent_take_seat(agent);
         agent->feed = node->setup->remote ? hd_feed_new(agent) : NULL;
-        if (agent->role->memory_mib != HD_UNSET)
+        if (agent->role->memory_mib != HD_UNSET || node->job->sweep.halve_after != HD_UNSET)
             clock.period_ms = SAMPLE_WITH_LIMIT_MS;
     }
     EACH_AGENT (node, agent)
@@ -140,6 +137,8 @@ static void serve(hd_node *node, int signal_fd)
     EACH_AGENT (node, agent) {
         json_decref(agent->told);
         json_decref(agent->gpus);
+        json_decref(agent->trial.facts);
+        free(agent->trial.job);
         hd_feed_free(agent->feed);
     }
     hd_loop_drop(&node->keepers_answer);

@@ -49,6 +49,8 @@ typedef struct hd_child {
 struct hd_agent {
     hd_node *node;
     const hd_grant *grant;
+    const hd_job *job; /* as its processes see it: the node's or, in a sweep, a trial's */
+    int slot;          /* in that job, as is the role */
     const hd_role *role;
 
     hd_link *link;
@@ -60,6 +62,12 @@ struct hd_agent {
 
     int attempt;
     hd_order order;
+    struct hd_agent_trial {
+        hd_job *job;        /* NULL unless the run is a sweep */
+        hd_order run_order; /* the last that was for the slot, rather than for a trial */
+        int64_t turn;       /* the coordinator's number for this go of a trial; 0 before any */
+        json_t *facts;      /* from the order to start: trial, params and attempt */
+    } trial;
     struct hd_feed *feed; /* NULL unless the slot is remote */
     hd_workspace *workspace;
     hd_chore *chore;
@@ -146,6 +154,8 @@ void hd_feed_await(hd_agent *agent, int64_t patience_ms, void (*then)(hd_agent *
 void hd_agent_connect(hd_agent *agent);
 void hd_agent_disconnect(hd_agent *agent);
 void hd_agent_beat(hd_agent *agent);
+/* Adds the attempt, and any trial's turn. */
+void hd_agent_stamp(const hd_agent *agent, json_t *message);
 /* A fact about the attempt, which a successor must hear too. */
 void hd_agent_tell(hd_agent *agent, json_t *message);
 /* News that the next of its kind replaces. False if the link is down or behind. */
@@ -161,6 +171,21 @@ void hd_agent_leave(hd_agent *agent, int64_t grace_ms);
 bool hd_agent_is_stopping(const hd_agent *agent);
 /* Nothing of its attempt is left. */
 void hd_agent_drained(hd_agent *agent);
+
+/* trial.c: a sweep's slot, in which one trial follows another. */
+/* Sets the agent's job, slot and role, in any run. */
+void hd_agent_take_seat(hd_agent *agent);
+/* Whether an order of the current attempt is to be obeyed. Makes way for a new trial's first. */
+bool hd_trial_admits(hd_agent *agent, hd_order order, const json_t *message);
+/* HOWDAH_ATTEMPT: a trial counts its own. */
+int hd_agent_own_attempt(const hd_agent *agent);
+/* Whether it is the one to say what need be said only once for a role. */
+bool hd_agent_speaks_for_role(const hd_agent *agent);
+/* The rest do nothing outside a trial. */
+/* Points the run's variables at the trial's own folders, and adds its parameters. */
+void hd_trial_wire(const hd_agent *agent, hd_env *env);
+/* Adds the words of a command, with the parameters put in. */
+void hd_trial_fill(const hd_agent *agent, const hd_strings *words, hd_strings *filled);
 
 /* companion.c: the framework's, if it has one. */
 /* Starts the children once it is ready. */

@@ -34,7 +34,7 @@ static int write_cells(const char *dir, const json_t *cells, hd_error *err)
 
 static void tell_notes(hd_agent *agent, const char *name, const hd_strings *notes)
 {
-    if (agent->attempt > 0 || agent->grant->slot != agent->role->first_slot)
+    if (!hd_agent_speaks_for_role(agent))
         return;
     for (size_t i = 0; i < HD_MIN(notes->count, MOST_NOTES); i++)
         hd_agent_warn(agent, "%s, %s", name, notes->items[i]);

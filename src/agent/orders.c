@@ -16,7 +16,8 @@ static void fail_setup(hd_agent *agent, const hd_error *err)
 static void tell_ready(hd_agent *agent)
 {
     json_t *ready = hd_must(json_pack("{ss si}", "event", "ready", "port", agent->port.number));
-    hd_agent_offer_gpus(agent, ready);
+    if (!agent->trial.turn) /* a sweep's slots keep their devices */
+        hd_agent_offer_gpus(agent, ready);
     hd_agent_tell(agent, ready);
 }
 
@@ -33,7 +34,7 @@ static void on_workspace(void *context, hd_workspace *workspace, const hd_error 
     if (problem)
         fail_setup(agent, problem);
     /* A fresh port each time: the last attempt's peers may still be knocking on the old one. */
-    else if (hd_port_reserve(node->address.text, true, node->job->ports, agent->port.number,
+    else if (hd_port_reserve(node->address.text, true, agent->job->ports, agent->port.number,
                              &agent->port, &err) < 0)
         fail_setup(agent, &err);
     else
@@ -73,7 +74,10 @@ void hd_agent_start_children(hd_agent *agent, const json_t *order)
 static void start(hd_agent *agent, const json_t *order)
 {
     agent->started = true;
-    hd_agent_take_gpus(agent, order);
+    if (!agent->trial.turn)
+        hd_agent_take_gpus(agent, order);
+    if (agent->trial.job && !agent->trial.turn)
+        return; /* the slot now waits for trials */
     if (agent->node->framework->companion && agent->role->kind == HD_KIND_TASK)
         hd_companion_start(agent, order);
     else
@@ -104,10 +108,14 @@ void hd_agent_obey(hd_agent *agent, const json_t *message)
         agent->attempt = attempt;
         agent->order = HD_ORDER_NONE;
         agent->started = agent->drained = false;
+        agent->trial.run_order = HD_ORDER_NONE;
+        agent->trial.turn = 0;
         json_array_clear(agent->told);
     }
+    if (attempt != agent->attempt || (agent->trial.job && !hd_trial_admits(agent, order, message)))
+        return;
     /* After a reconnection the last order comes again. */
-    if (attempt != agent->attempt || order <= agent->order)
+    if (order <= agent->order)
         return;
     agent->order = order;
     if (order == HD_ORDER_PREPARE)

@@ -96,7 +96,7 @@ static void use_message(struct hd_raises *raises, pid_t pid, const char *bytes, 
             return;
     EACH_AGENT (raises->node, agent)
         EACH_CHILD (agent, child)
-            if (agent->attempt == strtol(field[ATTEMPT], NULL, 10) &&
+            if (hd_agent_own_attempt(agent) == strtol(field[ATTEMPT], NULL, 10) &&
                 hd_equal(child->name.text, field[PROCESS]))
                 note_raise(raises, child, pid, field);
 }

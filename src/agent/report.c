@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "job/params.h"
+#include "job/sweep.h"
 #include "record/append.h"
 
 /* For each look, so that a flood of reports cannot keep the agent from its other work. */
@@ -12,6 +13,9 @@ enum { MOST_BYTES = 4 << 20, MOST_BYTES_AT_END = 64 << 20 };
 
 struct hd_reports {
     char *path;
+    const hd_job *job;
+    json_t *rungs;
+    int64_t values; /* of the sweep's metric, which stand in for steps that are not given */
     int64_t offset, line_number, time_ms;
     bool skipping; /* the rest of a line that is too long */
     bool complained;
@@ -20,10 +24,11 @@ struct hd_reports {
     bool fresh_result, fresh_params, needs_stamp;
 };
 
-hd_reports *hd_reports_new(const char *path)
+hd_reports *hd_reports_new(const char *path, const hd_job *job)
 {
     hd_reports *reports = HD_NEW(hd_reports);
     reports->path = hd_copy(path);
+    reports->job = job;
     return reports;
 }
 
@@ -31,12 +36,24 @@ void hd_reports_free(hd_reports *reports)
 {
     if (!reports)
         return;
+    json_decref(reports->rungs);
     json_decref(reports->metrics);
     json_decref(reports->fresh_metrics);
     json_decref(reports->result);
     json_decref(reports->params);
     free(reports->path);
     free(reports);
+}
+
+/* Only the last value of a metric is sent, and a trial may pass a rung between two looks. */
+static void note_rungs(hd_reports *reports, json_t *value, const json_t *step)
+{
+    reports->values++;
+    double at = json_is_number(step) ? json_number_value(step) : (double)reports->values;
+    while (at >= hd_sweep_rung_step(reports->job, (int)json_array_size(reports->rungs))) {
+        reports->rungs = reports->rungs ?: hd_must(json_array());
+        json_array_append(reports->rungs, value);
+    }
 }
 
 static int keep_metric(hd_reports *reports, const char *name, json_t *value, json_t *step,
@@ -52,6 +69,8 @@ static int keep_metric(hd_reports *reports, const char *name, json_t *value, jso
         return hd_fail(err, 0, NULL, "there are more than %d metrics", HD_MOST_METRICS);
     json_t *entry =
         json_pack("[O O? I]", value, json_is_number(step) ? step : NULL, (json_int_t)time_ms);
+    if (hd_equal(name, hd_sweep_metric(reports->job)))
+        note_rungs(reports, value, step);
     json_object_set(reports->metrics, name, entry);
     json_object_set_new(reports->fresh_metrics, name, entry);
     return 0;
@@ -181,6 +200,8 @@ bool hd_reports_take(hd_reports *reports, bool all, json_t *message)
     if (all)
         hd_reports_rewind(reports);
     bool any = reports->fresh_metrics || reports->fresh_result || reports->fresh_params;
+    if (reports->fresh_metrics && reports->rungs)
+        json_object_set_new(message, "rungs", json_copy(reports->rungs));
     if (reports->fresh_metrics)
         json_object_set_new(message, "metrics", HD_TAKE(reports->fresh_metrics));
     if (reports->fresh_result)

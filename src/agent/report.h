@@ -1,5 +1,6 @@
 #ifndef HD_AGENT_REPORT_H
 #define HD_AGENT_REPORT_H
+#include "job/job.h"
 #include "record/report.h"
 
 /* Reads the JSON lines that a process appends to HOWDAH_REPORT. The file itself stays in the
@@ -7,7 +8,9 @@
  * parameters. */
 typedef struct hd_reports hd_reports;
 
-hd_reports *hd_reports_new(const char *path);
+/* Borrows the job. If that is a trial's that may be stopped early, "rungs" goes with the metrics:
+ * its metric's value at each rung so far. */
+hd_reports *hd_reports_new(const char *path, const hd_job *job);
 /* Accepts NULL. */
 void hd_reports_free(hd_reports *reports);
 

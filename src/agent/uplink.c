@@ -12,9 +12,16 @@
 
 enum { BUSY_RETRY_MS = 10, RETRY_MS = 250 };
 
-void hd_agent_tell(hd_agent *agent, json_t *message)
+void hd_agent_stamp(const hd_agent *agent, json_t *message)
 {
     hd_json_set_int(message, "attempt", agent->attempt);
+    if (agent->trial.turn)
+        hd_json_set_int(message, "turn", agent->trial.turn);
+}
+
+void hd_agent_tell(hd_agent *agent, json_t *message)
+{
+    hd_agent_stamp(agent, message);
     hd_link_send(agent->link, message);
     json_array_append_new(agent->told, message);
 }
@@ -22,7 +29,7 @@ void hd_agent_tell(hd_agent *agent, json_t *message)
 bool hd_agent_mention(hd_agent *agent, json_t *message)
 {
     bool sent = !hd_link_is_congested(agent->link);
-    hd_json_set_int(message, "attempt", agent->attempt);
+    hd_agent_stamp(agent, message);
     if (sent)
         hd_link_send(agent->link, message);
     json_decref(message);

@@ -1,4 +1,5 @@
 #include "cli/runs.h"
+#include "cli/trials.h"
 #include "client/describe.h"
 #include "client/watch.h"
 
@@ -10,7 +11,12 @@ static int attach(const hd_args *args, hd_error *err)
     HD_AUTO(json) json_t *summary = run ? hd_watch_run(run, &options, NULL, err) : NULL;
     if (!summary)
         return -1;
-    return hd_summary_is_final(summary) ? hd_describe_outcome(run, summary, json) : 0;
+    if (!hd_summary_is_final(summary))
+        return 0;
+    int status = hd_describe_outcome(run, summary, json);
+    if (!json && json_object_get(summary, "sweep"))
+        hd_trials_conclude(run);
+    return status;
 }
 
 const hd_command hd_command_attach = {

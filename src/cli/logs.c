@@ -5,12 +5,18 @@
 #include "client/settle.h"
 #include "client/watch.h"
 #include "framework/framework.h"
+#include "job/sweep.h"
 
 static int check_task(const hd_run *run, const char *name, hd_error *err)
 {
     HD_AUTO(job) hd_job *job = hd_run_load_job(run, err);
     if (!job)
         return -1;
+    if (hd_job_is_sweep(job))
+        return hd_starts_with(name, "trial-") || hd_equal(name, "sweep")
+                   ? 0
+                   : hd_refuse(err, "name a trial, as trial-7 or trial-7.worker-0",
+                               "a sweep has no logs of \"%.60s\"", name);
     HD_AUTO(strings) hd_strings names = {0};
     for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
         for (int64_t i = 0; i < role->instances * role->procs; i++) {

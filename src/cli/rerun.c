@@ -3,6 +3,7 @@
 #include "client/settle.h"
 #include "engine/engine.h"
 #include "job/option.h"
+#include "job/sweep.h"
 
 static int choose_checkpoints(const hd_args *args, const hd_run *old, hd_job *job, hd_error *err)
 {
@@ -23,11 +24,9 @@ static int choose_checkpoints(const hd_args *args, const hd_run *old, hd_job *jo
     return 0;
 }
 
-static int rerun(const hd_args *args, hd_error *err)
+int hd_cli_rerun(const hd_args *args, const hd_run *old, hd_job *job, hd_error *err)
 {
-    HD_AUTO(run) hd_run *old = hd_cli_find_run(args, args->words[0], err);
-    HD_AUTO(job) hd_job *job = old ? hd_run_load_job(old, err) : NULL;
-    if (!job || choose_checkpoints(args, old, job, err) < 0)
+    if (choose_checkpoints(args, old, job, err) < 0)
         return -1;
     hd_input_recall(job, old);
     hd_error ignored; /* the new run then does not know its commit */
@@ -45,7 +44,15 @@ static int rerun(const hd_args *args, hd_error *err)
         !hd_args_has(args, "ship"))
         hd_say("the code of %s was not recorded, so it runs as it is now; --code records it",
                old->id);
-    return hd_cli_start(args, job, err);
+    const hd_run *resumed = hd_args_has(args, "resume") && hd_job_is_sweep(job) ? old : NULL;
+    return hd_cli_apply_flags(args, job, err) < 0 ? -1 : hd_cli_launch(args, job, resumed, err);
+}
+
+static int rerun(const hd_args *args, hd_error *err)
+{
+    HD_AUTO(run) hd_run *old = hd_cli_find_run(args, args->words[0], err);
+    HD_AUTO(job) hd_job *job = old ? hd_run_load_job(old, err) : NULL;
+    return job ? hd_cli_rerun(args, old, job, err) : -1;
 }
 
 const hd_command hd_command_rerun = {
@@ -56,7 +63,8 @@ const hd_command hd_command_rerun = {
                           "Secrets are not recorded: export them again, or give them with --env.",
     .examples = "  howdah rerun last\n"
                 "  howdah rerun last --resume --timeout 4h",
-    .flags = (const hd_flag[]){{"resume", 0, NULL, "use the same HOWDAH_CHECKPOINT_DIR"},
+    .flags = (const hd_flag[]){{"resume", 0, NULL,
+                                "use the same HOWDAH_CHECKPOINT_DIR; keep a sweep's trials"},
                                HD_START_FLAGS,
                                {0}},
     .more_flags = hd_cli_job_flags,

@@ -2,11 +2,13 @@
 
 #include "cli/runs.h"
 #include "cli/table.h"
+#include "cli/trials.h"
 #include "client/advice.h"
 #include "client/describe.h"
 #include "client/settle.h"
 #include "experiment/export/export.h"
 #include "job/words.h"
+#include "record/trials.h"
 
 static void add_pair(hd_strings *cells, const char *label, const char *text)
 {
@@ -181,7 +183,13 @@ static int show(const hd_args *args, hd_error *err)
     HD_AUTO(json) json_t *summary = run ? hd_settle(run, err) : NULL;
     if (!summary)
         return -1;
+    bool is_sweep = json_object_get(summary, "sweep");
+    HD_AUTO(json)
+    json_t *trials = is_sweep ? hd_trials_load(run, hd_summary_is_final(summary), err) : NULL;
+    if (is_sweep && !trials)
+        return -1;
     if (hd_args_has(args, "json")) {
+        json_object_set(summary, "trials", trials);
         hd_json_print(summary);
         return 0;
     }
@@ -199,6 +207,8 @@ static int show(const hd_args *args, hd_error *err)
     print_values("results", json_object_get(summary, "results"));
     if (job)
         print_advice(job, summary);
+    if (is_sweep)
+        hd_trials_print(summary, trials, SIZE_MAX);
     return 0;
 }
 

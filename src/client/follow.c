@@ -1,5 +1,6 @@
 #include "client/follow.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdarg.h>
@@ -21,7 +22,7 @@ struct hd_follower {
     int attempt;
     hd_stream *order;         /* NULL unless an attempt is being printed */
     json_t *logs;             /* name to place in printed */
-    hd_printed_log **printed; /* NULL for a log that is not wanted */
+    hd_printed_log **printed; /* NULL for a log that is not wanted, or is done with */
 };
 
 hd_follower *hd_follower_new(const hd_run *run, const hd_follow_options *options)
@@ -51,6 +52,8 @@ bool hd_name_is_within(const char *process, const char *name)
     if (!hd_starts_with(process, name))
         return false;
     const char *rest = process + strlen(name);
+    if (*rest == '.' && isalpha((unsigned char)rest[1])) /* a task of a trial */
+        return true;
     return !*rest || ((*rest == '.' || *rest == '-') && !rest[1 + strspn(rest + 1, "0123456789.")]);
 }
 
@@ -85,7 +88,12 @@ static int advance(hd_follower *follower, const char *name, int64_t size, bool e
         follower->printed[place] = add_log(follower, name);
     }
     hd_printed_log *log = follower->printed[place];
-    return log ? hd_printer_advance(follower->printer, log, size, ended, err) : 0;
+    if (log && hd_printer_advance(follower->printer, log, size, ended, err) < 0)
+        return -1;
+    /* A sweep has thousands, and to ask a remote store for the rest of each would take long. */
+    if (log && ended && hd_printer_retire(follower->printer, log, size))
+        follower->printed[place] = NULL;
+    return 0;
 }
 
 /* Returns how many entries there were. */

@@ -58,13 +58,30 @@ hd_printer *hd_printer_new(bool raw, hd_give_up *give_up, void *context)
     return printer;
 }
 
+static void unlink_log(hd_printed_log **link)
+{
+    hd_printed_log *log = *link;
+    *link = log->next;
+    hd_stream_free(log->stream);
+    free(log->tag);
+    free(log);
+}
+
 void hd_printer_forget(hd_printer *printer)
 {
-    for (hd_printed_log *log; (log = printer->logs); free(log)) {
-        printer->logs = log->next;
-        hd_stream_free(log->stream);
-        free(log->tag);
-    }
+    while (printer->logs)
+        unlink_log(&printer->logs);
+}
+
+bool hd_printer_retire(hd_printer *printer, hd_printed_log *log, int64_t size)
+{
+    if (log->piece.end < size)
+        return false;
+    hd_printed_log **link = &printer->logs;
+    while (*link != log)
+        link = &(*link)->next;
+    unlink_log(link);
+    return true;
 }
 
 void hd_printer_free(hd_printer *printer)

@@ -17,6 +17,8 @@ void hd_printer_free(hd_printer *printer);
 /* Takes the stream over. The log is the printer's, until hd_printer_forget. */
 hd_printed_log *hd_printer_add(hd_printer *printer, hd_stream *stream, const char *tag, int fd);
 void hd_printer_forget(hd_printer *printer);
+/* Forgets one log, if that many of its bytes are printed. */
+bool hd_printer_retire(hd_printer *printer, hd_printed_log *log, int64_t size);
 
 /* Prints the complete lines in the log's first `size` bytes. With `ended`, the rest too. */
 int hd_printer_advance(hd_printer *printer, hd_printed_log *log, int64_t size, bool ended,

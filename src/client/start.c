@@ -11,12 +11,14 @@
 #include "client/stores.h"
 #include "client/submit.h"
 #include "client/suggest.h"
+#include "client/sweeps.h"
 #include "coordinator/coordinator.h"
 #include "engine/engine.h"
 #include "framework/framework.h"
 #include "job/option.h"
 #include "record/mirror.h"
 #include "record/provenance.h"
+#include "record/trials.h"
 
 static const hd_engine *check(hd_job *job, hd_error *err)
 {
@@ -33,6 +35,7 @@ static const hd_engine *check(hd_job *job, hd_error *err)
     free(job->store);
     job->store = store;
     hd_suggest_framework(job);
+    hd_sweeps_check_use(job);
     int64_t limit;
     return hd_mirror_read_limit(&limit, err) < 0 || hd_engine_check(engine, job, err) < 0 ? NULL
                                                                                           : engine;
@@ -43,11 +46,12 @@ static void announce(const hd_run *run, const hd_job *job)
     HD_AUTO(strings) hd_strings roles = {0};
     for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
         HD_AUTO(text) char *procs = hd_format(" of %" PRId64 " processes", role->procs);
-        hd_strings_take(&roles, hd_format("%" PRId64 " x %s%s", role->instances, role->name,
-                                          role->procs > 1 ? procs : ""));
+        hd_strings_take(&roles, hd_format("%" PRId64 " x %s%s", role->instances / (job->lanes ?: 1),
+                                          role->name, role->procs > 1 ? procs : ""));
     }
     HD_AUTO(text) char *list = hd_strings_join(&roles, ", ");
-    hd_say("run %s: %s (%s, %s)", run->id, list, job->framework, job->engine);
+    HD_AUTO(text) char *sweep = job->lanes ? hd_sweeps_introduce(job) : hd_copy("");
+    hd_say("run %s: %s%s (%s, %s)", run->id, sweep, list, job->framework, job->engine);
 }
 
 static int see_through(const hd_engine *engine, const hd_job *job, hd_run *run,
@@ -65,7 +69,13 @@ static int see_through(const hd_engine *engine, const hd_job *job, hd_run *run,
 
 int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
 {
+    HD_AUTO(job) hd_job *earlier = NULL;
+    HD_AUTO(json) json_t *trials = NULL;
+    if (options.resumed && hd_sweeps_recall(options.resumed, job, &earlier, &trials, err) < 0)
+        return -1;
     const hd_engine *engine = check(job, err);
+    if (engine && earlier && hd_sweeps_check_same(earlier, job, err) < 0)
+        return -1;
     HD_AUTO(packer) hd_packer *packer = NULL;
     bool goes_afar = engine && engine->cluster && !engine->cluster->shares_files;
     if (!engine || hd_notebooks_check(job, err) < 0 ||
@@ -87,7 +97,7 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
     if (hd_input_take(job, &input, err) < 0)
         return -1;
     HD_AUTO(run) hd_run *run = hd_run_create(job, engine->cluster, err);
-    if (!run || hd_input_keep(run, input, err) < 0)
+    if (!run || hd_input_keep(run, input, err) < 0 || hd_trials_inherit(run, trials, err) < 0)
         return -1;
     hd_packer_free(HD_TAKE(packer));
     if (options.run_id)

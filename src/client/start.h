@@ -15,6 +15,7 @@ typedef struct {
     bool json;     /* stdout gets the summary alone, so the tasks' lines all go to stderr */
     char **run_id; /* if not NULL, gets a copy of the id once there is a run */
     const hd_start_witness *witness; /* may be NULL */
+    const hd_run *resumed;           /* a sweep whose search this job carries on; may be NULL */
 } hd_start_options;
 
 /* Resolves and checks the job, starts it, and unless detached follows it to its end. Returns

@@ -26,7 +26,8 @@ void hd_suggest_framework(const hd_job *job)
 {
     const hd_strings *command = &(hd_job_main_role(job) ?: job->roles)->command;
     const char *name = command->items[hd_commands_script_index(command)];
-    if (job->process_count == 1 || !(hd_ends_with(name, ".py") || hd_ends_with(name, ".ipynb")))
+    if (job->process_count == (job->lanes ?: 1) ||
+        !(hd_ends_with(name, ".py") || hd_ends_with(name, ".ipynb")))
         return;
     HD_AUTO(text) char *text = read_script(name, job->workdir) ?: read_script(name, job->code);
     if (!text)

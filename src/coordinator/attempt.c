@@ -7,22 +7,24 @@
 
 static hd_appender *open_log(hd_coordinator *self, hd_appender *log, const char *name)
 {
-    HD_AUTO(text) char *path = log->path ? NULL : hd_log_name(hd_gang_attempt(self->gang), name);
+    int attempt = hd_gang_attempt((self->outer ?: self)->gang);
+    HD_AUTO(text) char *path = log->path ? NULL : hd_log_name(attempt, name);
     if (path)
         *log = hd_appender_at(self->run, path);
     return log;
 }
 
-char *hd_attempt_log_name(const hd_job *job, int slot, const json_t *message)
+const char *hd_attempt_log_name(const json_t *message)
 {
-    return hd_format("%s.%s",
-                     hd_job_process_name(job, slot, (int)hd_json_int(message, "proc", 0)).text,
-                     hd_json_flag(message, "stderr") ? "stderr" : "stdout");
+    const char *name = hd_json_text(message, "name", "");
+    bool is_log = hd_ends_with(name, ".stdout") || hd_ends_with(name, ".stderr");
+    return is_log && !strpbrk(name, "/ \n") ? name : NULL;
 }
 
 void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended)
 {
     HD_AUTO(text) char *line = hd_format("%s %" PRId64 "%s\n", name, size, ended ? " end" : "");
+    self = self->outer ?: self;
     /* If this fails, readers still get the lines when the attempt ends. */
     hd_appender_add(open_log(self, &self->order, HD_ORDER_FILE), line, strlen(line));
 }
@@ -31,15 +33,24 @@ void hd_attempt_progress(hd_coordinator *self, int slot)
 {
     if (hd_job_role_of(self->job, slot)->kind == HD_KIND_TASK)
         self->progress_ms = hd_coordinator_now(self);
+    if (self->lanes)
+        hd_lanes_progress(self->lanes, slot);
+}
+
+void hd_attempt_print(hd_coordinator *self, hd_appender *log, const char *name, const char *text)
+{
+    HD_AUTO(text) char *line = hd_format("%s%s", text, hd_ends_with(text, "\n") ? "" : "\n");
+    hd_appender_log(open_log(self, log, name), line, strlen(line));
+    hd_attempt_log_grew(self, name, log->size, false);
 }
 
 static void print_for_service(void *context, const char *text)
 {
     hd_coordinator *self = context;
-    HD_AUTO(text) char *name = hd_format("%s.stdout", self->framework->service->name);
-    HD_AUTO(text) char *line = hd_format("%s%s", text, hd_ends_with(text, "\n") ? "" : "\n");
-    hd_appender_log(open_log(self, &self->service_log, name), line, strlen(line));
-    hd_attempt_log_grew(self, name, self->service_log.size, false);
+    HD_AUTO(text)
+    char *name = hd_format("%s%s%s.stdout", self->job->label, self->outer ? "." : "",
+                           self->framework->service->name);
+    hd_attempt_print(self, &self->service_log, name, text);
     self->progress_ms = hd_coordinator_now(self); /* it prints on the tasks' behalf */
 }
 
@@ -115,9 +126,11 @@ void hd_attempt_resume(hd_coordinator *self)
     if (hd_gang_phase(self->gang) != HD_RUNNING)
         return;
     /* It is not the job's fault, so like a preemption it uses up no restart. */
-    if (self->framework->service)
+    if (self->framework->service || self->lanes)
         hd_coordinator_fault(self, HD_FAULT_PREEMPTED, -1, -1,
-                             "the framework's service was lost with the coordinator", NULL);
+                             self->lanes ? "the running trials were lost with the coordinator"
+                                         : "the framework's service was lost with the coordinator",
+                             NULL);
 }
 
 void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *event)
@@ -158,6 +171,7 @@ void hd_attempt_end(hd_coordinator *self)
     self->service = NULL;
     hd_port_release(&self->service_port);
     hd_appender_close(&self->service_log);
+    hd_appender_close(&self->sweep_log);
     hd_appender_close(&self->order);
     hd_commons_close(self);
     hd_appender_close(&self->gpu_log);

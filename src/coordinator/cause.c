@@ -32,8 +32,8 @@ static char *describe_own(const hd_coordinator *self, const hd_fault *fault, con
                          hd_show_duration(self->job->stall_timeout_ms).text);
     }
     if (fault->kind == HD_FAULT_TIMEOUT) {
-        *hint = "raise --timeout";
-        return hd_format("the run reached its timeout of %s",
+        *hint = self->outer ? "raise --trial-timeout" : "raise --timeout";
+        return hd_format("%s reached its timeout of %s", self->outer ? self->job->label : "the run",
                          hd_show_duration(self->job->timeout_ms).text);
     }
     return hd_copy(fault->slot >= 0 ? "was stopped by its agent"
@@ -72,14 +72,24 @@ static json_t *describe(const hd_coordinator *self, const hd_fault *fault)
         has_task ? hd_layout_host(self->layout, fault->slot) : NULL, "kind",
         hd_faults[kind].name, "message", hd_json_string(message), "hint", hint, "exit_status",
         hd_faults[kind].status ?: fault->status ?: HD_EXIT_FAILURE, "attempt",
-        hd_gang_attempt(self->gang), "lines", split_lines(hd_json_text(note, "lines", ""))));
+        hd_gang_attempt((self->outer ?: self)->gang), "lines", split_lines(hd_json_text(note, "lines", ""))));
+}
+
+json_t *hd_coordinator_cause_from(hd_coordinator *self, int slot, json_t *event)
+{
+    json_array_append(self->notes, event);
+    hd_fault fault = {HD_FAULT_LOST, slot, -1, (int)hd_json_int(event, "status", 0),
+                      .note = (int)json_array_size(self->notes) - 1};
+    json_t *cause = describe(self, &fault);
+    json_object_set_new(cause, "also", json_array());
+    return cause;
 }
 
 json_t *hd_coordinator_cause(const hd_coordinator *self)
 {
     hd_verdict verdict = hd_gang_verdict(self->gang);
     if (!verdict.count)
-        return json_null();
+        return self->lanes ? hd_lanes_cause(self->lanes) : json_null();
     json_t *cause = describe(self, &verdict.causes[0]), *also = hd_must(json_array());
     for (size_t i = 1; i < verdict.count && i <= MOST_NAMED; i++)
         json_array_append_new(also, describe(self, &verdict.causes[i]));

@@ -123,6 +123,7 @@ static int take_charge(hd_coordinator *self, int client, hd_error *err)
                            is_own_child,        hd_agents_run, &hd_coordinator_for_clusters};
     if (!(self->slots = self->engine->open(&host, &self->lease.handle, err)) ||
         hd_lease_renew(self->run, &self->lease, err) < 0 ||
+        (self->job->lanes && hd_lanes_open(self, err) < 0) ||
         (earlier.epoch && hd_coordinator_replay(self, err) < 0))
         return -1;
     if (hd_run_is_spooled(self->run) &&
@@ -201,26 +202,46 @@ static void wind_up_on_cluster(hd_coordinator *self)
     self->engine->close(self->slots, hd_summary_json(self->summary));
 }
 
+void hd_coordinator_equip(hd_coordinator *self)
+{
+    self->gang = hd_gang_new(self->job, self->engine->can);
+    self->summary = hd_summary_open(self->run, self->job);
+    self->layout = hd_layout_new(self->job);
+    self->notes = hd_must(json_array());
+    self->pending = hd_must(json_array());
+    self->tick = hd_loop_timer(self->loop, on_tick, self);
+    self->order.fd = self->service_log.fd = self->sweep_log.fd = self->gpu_log.fd = -1;
+    self->usage_log.fd = -1;
+    self->service_port = HD_NO_PORT;
+}
+
+void hd_coordinator_dismantle(hd_coordinator *self)
+{
+    hd_attempt_end(self);
+    event_free(self->tick);
+    json_decref(self->pending);
+    json_decref(self->notes);
+    hd_layout_free(self->layout);
+    json_decref(self->gpus);
+    json_decref(self->stalled);
+    hd_summary_free(self->summary);
+    hd_gang_free(self->gang);
+}
+
 int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
 {
     hd_process_raise_file_limit();
     hd_error err;
+    /* In a sweep, the framework is each trial's own affair. */
     hd_coordinator self = {job, run, hd_engine_find(job->engine, &err),
-                           hd_framework_find(job->framework, &err), hd_loop_new(&err)};
+                           hd_framework_find(job->lanes ? "none" : job->framework, &err),
+                           hd_loop_new(&err)};
     if (!self.engine || !self.framework || !self.loop)
         return HD_EXIT_FAILURE;
-    self.gang = hd_gang_new(job, self.engine->can);
-    self.summary = hd_summary_open(run, job);
-    self.layout = hd_layout_new(job);
-    self.notes = hd_must(json_array());
-    self.pending = hd_must(json_array());
+    hd_coordinator_equip(&self);
     self.latest_ms = hd_clock_wall_ms();
-    self.tick = hd_loop_timer(self.loop, on_tick, &self);
     self.save = hd_loop_timer(self.loop, on_save, &self);
     self.journal = hd_journal_new(self.loop, run);
-    self.order.fd = self.service_log.fd = self.gpu_log.fd = self.usage_log.fd = -1;
-    self.service_port = HD_NO_PORT;
-
     self.strikes = hd_must(json_object());
     self.budget = hd_log_budget_for(run);
 
@@ -232,20 +253,13 @@ int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
         record_own_failure(&self, &err);
     if (self.deposed) /* all that it holds is its successor's now */
         _exit(HD_EXIT_FAILURE);
+    hd_lanes_close(self.lanes);
     (self.engine->cluster ? wind_up_on_cluster : wind_up)(&self);
 
     json_decref(self.strikes);
-    hd_attempt_end(&self);
+    hd_coordinator_dismantle(&self);
     hd_journal_free(self.journal);
     event_free(self.save);
-    event_free(self.tick);
-    json_decref(self.pending);
-    json_decref(self.notes);
-    hd_layout_free(self.layout);
-    json_decref(self.gpus);
-    json_decref(self.stalled);
-    hd_summary_free(self.summary);
-    hd_gang_free(self.gang);
     hd_drop_lease(&self.lease);
     event_base_free(self.loop);
     return 0;

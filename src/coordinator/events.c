@@ -20,16 +20,18 @@ int64_t hd_coordinator_now(hd_coordinator *self)
 
 void hd_coordinator_changed(hd_coordinator *self)
 {
-    if (!evtimer_pending(self->save, NULL))
+    if (!self->outer && !evtimer_pending(self->save, NULL))
         hd_loop_after(self->save, FIRST_SAVE_MS + self->job->slot_count / 2);
 }
 
 static void write_down(hd_coordinator *self, json_t *event)
 {
-    if (!self->replaying) {
+    if (!self->replaying)
         hd_json_set_int(event, "time_ms", hd_coordinator_now(self));
+    if (self->lane)
+        hd_lane_note(self->lane, event);
+    else if (!self->replaying)
         hd_journal_add(self->journal, event);
-    }
     self->latest_ms = HD_MAX(self->latest_ms, hd_json_int(event, "time_ms", 0));
     hd_summary_apply(self->summary, event);
     hd_layout_apply(self->layout, event);
@@ -107,12 +109,11 @@ static json_t *describe_end(const hd_coordinator *self, const char *name)
 {
     json_t *event = hd_message_new(name), *cause = hd_coordinator_cause(self);
     json_object_set_new(event, "cause", cause);
-    hd_verdict verdict = hd_gang_verdict(self->gang);
     bool stopped = hd_equal(hd_json_text(cause, "kind", NULL), hd_faults[HD_FAULT_STOPPED].name);
     hd_json_set_text(event, "status",
-                     !verdict.count ? "succeeded"
-                     : stopped      ? "stopped"
-                                    : "failed");
+                     json_is_null(cause) ? "succeeded"
+                     : stopped           ? "stopped"
+                                         : "failed");
     hd_json_set_int(event, "exit_status", hd_json_int(cause, "exit_status", 0));
     return event;
 }
@@ -178,13 +179,17 @@ static void step(hd_coordinator *self, json_t *event)
     for (size_t i = 0; i < actions.count && !self->replaying; i++)
         perform(self, &actions.items[i], &may_start);
     /* Orders go out after this turn of the loop, so a successor knows of any that was obeyed. */
-    if (actions.count && decoded.type != HD_ON_JOINED)
+    if (actions.count && decoded.type != HD_ON_JOINED && !self->outer)
         hd_journal_flush(self->journal);
+    if (self->lanes)
+        hd_lanes_follow(self->lanes, event);
 }
 
 void hd_coordinator_handle(hd_coordinator *self, json_t *event)
 {
     hd_eviction_screen(self, event);
+    if (self->lanes)
+        hd_lanes_screen(self->lanes, event);
     json_array_append_new(self->pending, event);
     if (self->handling)
         return;
@@ -201,13 +206,14 @@ void hd_coordinator_handle(hd_coordinator *self, json_t *event)
         hd_loop_after(self->tick, hd_gang_wake_ms(self->gang) - hd_coordinator_now(self));
 }
 
-void hd_coordinator_notice(void *self, const char *fmt, ...)
+void hd_coordinator_notice(void *context, const char *fmt, ...)
 {
+    hd_coordinator *self = context;
     va_list args;
     va_start(args, fmt);
     HD_AUTO(json) json_t *event = hd_message_notice(fmt, args);
     va_end(args);
-    write_down(self, event);
+    write_down(self->outer ?: self, event);
 }
 
 static json_t *about_slot(const hd_coordinator *self, const char *name, hd_fault_kind kind,

@@ -89,8 +89,7 @@ static void on_joined(hd_peer *peer, json_t *message)
 
 static void on_output(hd_coordinator *self, int slot, const json_t *message)
 {
-    HD_AUTO(text) char *name = hd_attempt_log_name(self->job, slot, message);
-    hd_attempt_log_grew(self, name, hd_json_int(message, "size", 0),
+    hd_attempt_log_grew(self, hd_attempt_log_name(message), hd_json_int(message, "size", 0),
                         hd_json_flag(message, "ended"));
     hd_attempt_progress(self, slot);
 }
@@ -114,18 +113,17 @@ static bool is_agents_event(const char *name)
     return false;
 }
 
-static void on_agent_message(hd_coordinator *self, int slot, json_t *message)
+void hd_peers_hear(hd_coordinator *self, int slot, json_t *message)
 {
-    self->seats[slot].silent_beats = 0;
     const char *name = hd_message_event(message);
     int proc = (int)hd_json_int(message, "proc", -1);
     bool current = hd_json_int(message, "attempt", -1) == hd_gang_attempt(self->gang);
     hd_json_set_int(message, "grant", hd_gang_grant(self->gang, slot));
     if (hd_equal(name, "notice"))
         hd_coordinator_notice(self, "%s", hd_json_text(message, "message", ""));
-    else if (hd_equal(name, "output") && current && proc >= 0)
+    else if (hd_equal(name, "output") && current && hd_attempt_log_name(message))
         on_output(self, slot, message);
-    else if (hd_equal(name, "log") && proc >= 0)
+    else if (hd_equal(name, "log") && hd_attempt_log_name(message))
         hd_relay_store(self, self->seats[slot].agent->link, slot, message);
     else if (hd_equal(name, "exchange") && current && proc >= 0)
         hd_commons_serve(self, slot, message);
@@ -167,7 +165,9 @@ static void on_message(void *context, hd_link *link, json_t *message)
         if (was_client)
             hd_coordinator_stop(self, false, "stopped because its client died");
     } else if (peer->slot >= 0) {
-        on_agent_message(self, peer->slot, message);
+        self->seats[peer->slot].silent_beats = 0;
+        if (!self->lanes || !hd_lanes_hear(self->lanes, peer->slot, message))
+            hd_peers_hear(self, peer->slot, message);
     } else if (hd_message_is(message, "joined")) {
         on_joined(peer, message);
     } else if (hd_message_is(message, "stop")) {
@@ -254,6 +254,8 @@ void hd_peers_close(hd_coordinator *self)
 
 bool hd_peers_tell_agent(hd_coordinator *self, int slot, json_t *message)
 {
+    if (self->lane)
+        return hd_lane_tell(self->lane, slot, message);
     send_to(self->seats[slot].agent, message);
     return self->seats[slot].agent;
 }
@@ -269,7 +271,7 @@ void hd_peers_order(hd_coordinator *self, int slot)
         if (hd_job_role_of(self->job, slot)->gpus > 0)
             json_object_set(message, "gpus", hd_gpus_of(self, slot));
     }
-    send_to(self->seats[slot].agent, message);
+    hd_peers_tell_agent(self, slot, message);
 }
 
 void hd_peers_release(hd_coordinator *self, int slot)

@@ -11,8 +11,8 @@ enum { LONGEST_READ = 256 << 10 };
 void hd_relay_store(hd_coordinator *self, hd_link *link, int slot, const json_t *piece)
 {
     int attempt = (int)hd_json_int(piece, "attempt", 0);
-    HD_AUTO(text)
-    char *name = hd_attempt_log_name(self->job, slot, piece), *path = hd_log_name(attempt, name);
+    const char *name = hd_attempt_log_name(piece);
+    HD_AUTO(text) char *path = hd_log_name(attempt, name);
     hd_appender log = hd_appender_at(self->run, path);
     struct stat info;
     log.size = stat(log.path, &info) == 0 ? info.st_size : 0;
@@ -31,10 +31,9 @@ void hd_relay_store(hd_coordinator *self, hd_link *link, int slot, const json_t 
             hd_attempt_progress(self, slot);
     }
     HD_AUTO(json)
-    json_t *answer = hd_must(json_pack(
-        "{ss sI si sI sb sI sb}", "event", "logged", "epoch", (json_int_t)self->lease.epoch,
-        "attempt", attempt, "proc", (json_int_t)hd_json_int(piece, "proc", 0), "stderr",
-        hd_json_flag(piece, "stderr"), "size", (json_int_t)log.size, "later", later));
+    json_t *answer = hd_must(json_pack("{ss sI si ss sI sb}", "event", "logged", "epoch",
+                                       (json_int_t)self->lease.epoch, "attempt", attempt, "name",
+                                       name, "size", (json_int_t)log.size, "later", later));
     hd_link_send(link, answer);
 }
 

@@ -12,6 +12,7 @@ struct hd_gathering {
     bool *owes; /* by slot */
     json_t *fold;
     struct event *deadline;
+    int query;
 };
 
 void hd_stacks_abandon(hd_coordinator *self)
@@ -57,7 +58,8 @@ void hd_stacks_gather(hd_coordinator *self, bool with_threads, bool for_stall)
                                        .owes = hd_alloc(self->job->slot_count, sizeof(bool)),
                                        hd_must(json_object()),
                                        hd_loop_timer(self->loop, on_gathered, self)};
-    self->stack_queries++;
+    /* An agent is asked by both a sweep and its trial, so they count together. */
+    gathering->query = ++(self->outer ?: self)->stack_queries;
     for (int slot = 0; slot < self->job->slot_count; slot++) {
         hd_order order = hd_gang_order(self->gang, slot);
         if (order != HD_ORDER_START && order != HD_ORDER_STOP)
@@ -65,7 +67,7 @@ void hd_stacks_gather(hd_coordinator *self, bool with_threads, bool for_stall)
         gathering->owes[slot] = true;
         gathering->owing++;
         hd_peers_tell_agent(self, slot,
-                            json_pack("{ss si sb}", "event", "stacks", "query", self->stack_queries,
+                            json_pack("{ss si sb}", "event", "stacks", "query", gathering->query,
                                       "threads", with_threads));
     }
     hd_loop_after(gathering->deadline, gathering->owing ? HD_STACKS_MS * 2 / 3 : 0);
@@ -74,8 +76,7 @@ void hd_stacks_gather(hd_coordinator *self, bool with_threads, bool for_stall)
 void hd_stacks_hear(hd_coordinator *self, int slot, const json_t *answer)
 {
     struct hd_gathering *gathering = self->gathering;
-    if (!gathering || !gathering->owes[slot] ||
-        hd_json_int(answer, "query", 0) != self->stack_queries)
+    if (!gathering || !gathering->owes[slot] || hd_json_int(answer, "query", 0) != gathering->query)
         return;
     gathering->owes[slot] = false;
     hd_stacks_merge(gathering->fold, json_object_get(answer, "stacks"));

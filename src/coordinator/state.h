@@ -19,7 +19,7 @@
 
 typedef struct hd_peer hd_peer;
 
-typedef struct {
+typedef struct hd_coordinator {
     const hd_job *job;
     const hd_run *run;
     const hd_engine *engine;
@@ -61,7 +61,7 @@ typedef struct {
 
     void *service; /* the framework's, during an attempt */
     hd_port service_port;
-    hd_appender service_log;
+    hd_appender service_log, sweep_log;
     struct hd_commons *commons; /* NULL until the attempt needs it */
     int64_t progress_ms;        /* when a task last wrote or reported */
 
@@ -71,7 +71,34 @@ typedef struct {
     struct hd_gathering *gathering; /* of stacks */
     int stack_queries;
     json_t *stalled; /* the last such event */
+
+    /* A sweep's coordinator holds the slots, and has one of these for each trial that is running.
+     * Those have no journal, engine or links of their own: see lanes.h. */
+    struct hd_lanes *lanes;
+    struct hd_coordinator *outer; /* these two are set in a trial's */
+    struct hd_lane *lane;
 } hd_coordinator;
+
+/* coordinator.c: the parts that a trial's has too. The fields up to `loop` are set first. */
+void hd_coordinator_equip(hd_coordinator *self);
+void hd_coordinator_dismantle(hd_coordinator *self);
+
+/* lanes.c: a sweep's trials. */
+int hd_lanes_open(hd_coordinator *self, hd_error *err);
+/* Accepts NULL. */
+void hd_lanes_close(struct hd_lanes *lanes);
+/* Sees an agent's message first. True if it was for a trial, and is dealt with. */
+bool hd_lanes_hear(struct hd_lanes *lanes, int slot, json_t *message);
+/* See an event before it is handled, and after. */
+void hd_lanes_screen(struct hd_lanes *lanes, json_t *event);
+void hd_lanes_follow(struct hd_lanes *lanes, json_t *event);
+void hd_lanes_progress(struct hd_lanes *lanes, int slot);
+/* Why a sweep whose trials are all finished has failed; null if it has not. */
+json_t *hd_lanes_cause(const struct hd_lanes *lanes);
+
+/* lane.c: what a trial's coordinator does in place of writing an event down, and of sending. */
+void hd_lane_note(struct hd_lane *lane, const json_t *event);
+bool hd_lane_tell(struct hd_lane *lane, int slot, json_t *message);
 
 /* events.c */
 /* Whether any slot and process that it names exist. */
@@ -93,10 +120,13 @@ void hd_coordinator_changed(hd_coordinator *self);
 
 /* cause.c: the gang's verdict as a record's `cause`; null for success. */
 json_t *hd_coordinator_cause(const hd_coordinator *self);
+/* The same for one fault that the gang has not heard of, such as a `lost` event. */
+json_t *hd_coordinator_cause_from(hd_coordinator *self, int slot, json_t *event);
 
 /* peers.c: links to agents and clients. */
 int hd_peers_open(hd_coordinator *self, int client, hd_error *err);
 void hd_peers_close(hd_coordinator *self);
+void hd_peers_hear(hd_coordinator *self, int slot, json_t *message);
 void hd_peers_order(hd_coordinator *self, int slot);
 /* Takes the message over. False if the agent has no link now. */
 bool hd_peers_tell_agent(hd_coordinator *self, int slot, json_t *message);
@@ -141,8 +171,10 @@ void hd_relay_read(const hd_coordinator *self, hd_link *link, const json_t *wish
 bool hd_attempt_start(hd_coordinator *self, json_t *event);
 void hd_attempt_resume(hd_coordinator *self);
 void hd_attempt_end(hd_coordinator *self);
-/* The name of the log that an agent's message is about. The caller frees. */
-char *hd_attempt_log_name(const hd_job *job, int slot, const json_t *message);
+/* The name of the log that an agent's message is about, borrowed; NULL if it is not one. */
+const char *hd_attempt_log_name(const json_t *message);
+/* Adds a line to a log of the coordinator's own, which `log` keeps open. */
+void hd_attempt_print(hd_coordinator *self, hd_appender *log, const char *name, const char *text);
 /* A log of the current attempt has this size now. */
 void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended);
 void hd_attempt_progress(hd_coordinator *self, int slot);

@@ -321,7 +321,12 @@ json_t *hd_summary_json(hd_summary *summary)
     json_array_clear(tasks);
     for (int i = 0; i < summary->job->slot_count; i++)
         json_array_append_new(tasks, describe_task(summary, i));
-    json_object_set_new(summary->top, "metrics", last_values(summary->metrics));
+    json_t *metrics = last_values(summary->metrics);
+    /* A sweep's own metric is that of its best trial. */
+    const json_t *sweep = json_object_get(summary->top, "sweep");
+    json_object_set(metrics, hd_json_text(sweep, "metric", NULL),
+                    json_object_get(json_object_get(sweep, "best"), "value"));
+    json_object_set_new(summary->top, "metrics", metrics);
     return summary->top;
 }
 
@@ -330,6 +335,9 @@ double hd_summary_progress(const hd_summary *summary)
     const json_t *reported = json_object_get(summary->metrics, "progress");
     if (reported)
         return HD_MIN(HD_MAX(number_at(reported, VALUE), 0), 1);
+    const json_t *sweep = json_object_get(summary->top, "sweep");
+    if (sweep)
+        return (double)hd_json_int(sweep, "finished", 0) / summary->job->sweep.size;
     int all = 0, finished = 0;
     for (int slot = 0; slot < summary->job->slot_count; slot++) {
         const hd_role *role = hd_job_role_of(summary->job, slot);

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "job/sweep.h"
+
 extern const hd_framework hd_torch, hd_torchrun, hd_tensorflow, hd_jax, hd_xgboost, hd_dmlc;
 extern const hd_framework hd_horovod, hd_mpi;
 static const hd_framework none = {"none"};
@@ -51,7 +53,8 @@ int hd_framework_resolve(hd_job *job, hd_error *err)
         return hd_job_locate(job, NULL, "framework", err);
     if ((framework->complete && framework->complete(job, err) < 0) || hd_job_resolve(job, err) < 0)
         return -1;
-    return framework->check ? framework->check(job, err) : 0;
+    HD_AUTO(memory) hd_job *trial = job->lanes ? hd_sweep_trial_job(job, 0) : NULL;
+    return framework->check ? framework->check(trial ?: job, err) : 0;
 }
 
 void hd_member_read_order(hd_member *member, const json_t *order)

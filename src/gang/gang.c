@@ -184,9 +184,15 @@ static void open_attempt(hd_gang *gang)
     }
 }
 
+/* In a sweep, each trial's own gang does. */
+static bool watches_for_stalls(const hd_job *job)
+{
+    return job->stall_timeout_ms && !job->lanes;
+}
+
 static int64_t startup_ms(const hd_job *job)
 {
-    if (!job->stall_timeout_ms)
+    if (!watches_for_stalls(job))
         return NEVER;
     return job->stall_startup_ms == HD_UNSET ? STARTUP_TIMEOUTS * job->stall_timeout_ms
                                              : HD_MAX(job->stall_startup_ms, job->stall_timeout_ms);
@@ -532,7 +538,7 @@ static void on_begin(hd_gang *gang)
         open_attempt(gang);
     } else if (gang->engine.outlives_coordinator) {
         /* What progress its predecessor saw went with it. */
-        if (gang->phase == HD_RUNNING && gang->job->stall_timeout_ms)
+        if (gang->phase == HD_RUNNING && watches_for_stalls(gang->job))
             gang->phase_deadline_ms =
                 HD_MAX(gang->phase_deadline_ms, gang->now_ms + gang->job->stall_timeout_ms);
         if (gang->phase != HD_BACKING_OFF)

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "job/option.h"
 #include "job/program.h"
+#include "job/sweep.h"
 
 enum { LONGEST_ROLE_NAME = 40 };
 
@@ -100,7 +101,7 @@ int hd_job_locate(const hd_job *job, const hd_role *role, const char *key, hd_er
     return origin ? hd_wrap(err, "%s", origin) : -1;
 }
 
-static void fall_back(int64_t *field, int64_t value)
+void hd_fall_back(int64_t *field, int64_t value)
 {
     if (*field == HD_UNSET)
         *field = value;
@@ -145,18 +146,18 @@ static int resolve_role(hd_job *job, hd_role *role, hd_error *err)
 {
     const hd_role *top = &job->top;
     if (role == hd_job_main_role(job)) {
-        fall_back(&role->instances, top->instances);
-        fall_back(&role->procs, top->procs);
+        hd_fall_back(&role->instances, top->instances);
+        hd_fall_back(&role->procs, top->procs);
     }
     role->kind = kind_of(role);
-    fall_back(&role->instances, 1);
-    fall_back(&role->procs, 1);
-    fall_back(&role->cores, top->cores);
-    fall_back(&role->memory_mib, top->memory_mib);
-    fall_back(&role->gpus, top->gpus);
+    hd_fall_back(&role->instances, 1);
+    hd_fall_back(&role->procs, 1);
+    hd_fall_back(&role->cores, top->cores);
+    hd_fall_back(&role->memory_mib, top->memory_mib);
+    hd_fall_back(&role->gpus, top->gpus);
     if (role->kind == HD_KIND_SIDECAR) {
-        fall_back(&role->linger_ms, top->linger_ms);
-        fall_back(&role->linger_ms, 5000);
+        hd_fall_back(&role->linger_ms, top->linger_ms);
+        hd_fall_back(&role->linger_ms, 5000);
     } else if (role->kind == HD_KIND_TASK && role->linger_ms != HD_UNSET) {
         hd_refuse(err, "add `kind: sidecar`, or remove it",
                   "only a sidecar or a service can linger");
@@ -260,15 +261,15 @@ int hd_job_resolve(hd_job *job, hd_error *err)
     for (int i = 0; i < job->role_count; i++)
         if (resolve_role(job, &job->roles[i], err) < 0)
             return -1;
-    if (number_slots(job, err) < 0 || check_outputs(job, err) < 0 ||
-        take_variables(job->env, err) < 0)
+    if (hd_sweep_resolve(job, err) < 0 || number_slots(job, err) < 0 ||
+        check_outputs(job, err) < 0 || take_variables(job->env, err) < 0)
         return -1;
-    fall_back(&job->restarts, 0);
-    fall_back(&job->grace_ms, 10000);
-    fall_back(&job->start_timeout_ms, HD_START_TIMEOUT_MS);
-    fall_back(&job->timeout_ms, 0);
-    fall_back(&job->healthy_ms, INT64_C(12) * 3600000);
-    fall_back(&job->stall_timeout_ms, 0);
+    hd_fall_back(&job->restarts, 0);
+    hd_fall_back(&job->grace_ms, 10000);
+    hd_fall_back(&job->start_timeout_ms, HD_START_TIMEOUT_MS);
+    hd_fall_back(&job->timeout_ms, 0);
+    hd_fall_back(&job->healthy_ms, INT64_C(12) * 3600000);
+    hd_fall_back(&job->stall_timeout_ms, 0);
     if (job->stall_startup_ms != HD_UNSET && !job->stall_timeout_ms &&
         !json_object_get(job->origins, "stall-timeout")) {
         hd_refuse(err, "add --stall-timeout", "nothing watches for a stall");
@@ -309,7 +310,11 @@ hd_name hd_job_task_name(const hd_job *job, int slot)
 {
     const hd_role *role = hd_job_role_of(job, slot);
     hd_name name;
-    snprintf(name.text, sizeof name.text, "%s-%d", role->name, slot - role->first_slot);
+    if (*job->label && job->slot_count == 1)
+        snprintf(name.text, sizeof name.text, "%s", job->label);
+    else
+        snprintf(name.text, sizeof name.text, "%s%s%s-%d", job->label, *job->label ? "." : "",
+                 role->name, slot - role->first_slot);
     return name;
 }
 

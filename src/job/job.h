@@ -44,6 +44,17 @@ typedef struct {
     int first_process;
 } hd_role;
 
+/* What makes a job a sweep: see sweep.h. Numbers that its method has no use for stay HD_UNSET. */
+typedef struct {
+    hd_strings vary;
+    char *method, *minimize, *maximize;
+    int64_t trials, parallel, seed, trial_timeout_ms;
+    int64_t population, generations;
+    char *mutation, *crossover;
+    int64_t halve_after, halving_factor;
+    int size; /* how many trials it has in all */
+} hd_sweep;
+
 typedef struct {
     char *name, *engine, *queue, *framework, *store;
     char *workdir, *python, *checkpoint_dir, *interface, *input;
@@ -66,6 +77,10 @@ typedef struct {
 
     int64_t stall_startup_ms; /* HD_UNSET for a multiple of the timeout */
 
+    hd_sweep sweep;
+    int lanes;      /* how many trials run at once; 0 unless it is a sweep */
+    char label[32]; /* in a trial's job, what the names of its tasks start with */
+
     hd_role top; /* a role's keys given outside any role, which the roles inherit */
     hd_role *roles;
     int role_count, slot_count, process_count;
@@ -74,6 +89,9 @@ typedef struct {
     json_t *provenance; /* see record/provenance.h; NULL until it is taken */
     json_t *original;   /* in a rerun, the summary of the run that it repeats; may be NULL */
 } hd_job;
+
+/* Gives a number that is HD_UNSET its default. */
+void hd_fall_back(int64_t *field, int64_t value);
 
 hd_job *hd_job_new(void);
 void hd_job_free(hd_job *job);
@@ -111,10 +129,10 @@ const hd_role *hd_job_role_of(const hd_job *job, int slot);
 int hd_job_process_number(const hd_job *job, int slot, int proc);
 
 typedef struct {
-    char text[64];
+    char text[96];
 } hd_name;
 
-/* "worker-0" */
+/* "worker-0". In a trial, "trial-7.worker-0", or "trial-7" if that is its only task. */
 hd_name hd_job_task_name(const hd_job *job, int slot);
 /* As the task, or "worker-0.3" if the task has several processes. */
 hd_name hd_job_process_name(const hd_job *job, int slot, int proc);

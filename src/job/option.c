@@ -82,6 +82,33 @@ const hd_option hd_options[] = {
     {"interface", 0, "NAME", "network interface for the gang (default: found out)",
      JOB(TEXT, interface)},
     {"port-range", 0, "FIRST-LAST", "ports for the tasks and trackers", JOB(PORTS, ports)},
+    {"vary", 0, "NAME=VALUES", "a parameter, and its choices or its range; repeatable",
+     JOB(LIST, sweep.vary)},
+    {"minimize", 0, "METRIC", "the best trial has the lowest last value of this",
+     JOB(TEXT, sweep.minimize)},
+    {"maximize", 0, "METRIC", "or the highest", JOB(TEXT, sweep.maximize)},
+    {"method", 0, "NAME", "grid, random or evolution (default: a grid, if there is one)",
+     JOB(TEXT, sweep.method)},
+    {"trials", 0, "N", "search at random, with this many trials (default 10)",
+     JOB(COUNT, sweep.trials), 1, HD_MOST_TRIALS},
+    {"parallel", 0, "N", "trials at a time (default 1)", JOB(COUNT, sweep.parallel), 1,
+     HD_MOST_TASKS},
+    {"seed", 0, "N", "makes the search repeatable (default: drawn, and recorded)",
+     JOB(COUNT, sweep.seed), 0, INT64_MAX},
+    {"trial-timeout", 0, "TIME", "fail a trial that takes longer",
+     JOB(DURATION, sweep.trial_timeout_ms)},
+    {"halve-after", 0, "STEPS", "stop the worse trials at this step, and at later rungs",
+     JOB(COUNT, sweep.halve_after), 1, INT64_C(1) << 53},
+    {"halving-factor", 0, "N", "1 in N goes on, to a rung N times as far (default 3)",
+     JOB(COUNT, sweep.halving_factor), 2, 100},
+    {"population", 0, "N", "trials in each generation of an evolution (default 10)",
+     JOB(COUNT, sweep.population), 4, HD_MOST_TRIALS},
+    {"generations", 0, "N", "after the first, which is random (default 10)",
+     JOB(COUNT, sweep.generations), 0, HD_MOST_TRIALS},
+    {"mutation", 0, "F", "how far evolution steps, from 0 to 2 (default 0.5)",
+     JOB(TEXT, sweep.mutation)},
+    {"crossover", 0, "P", "how likely a parameter is to change (default 0.7)",
+     JOB(TEXT, sweep.crossover)},
     {0},
 };
 
@@ -327,6 +354,12 @@ int hd_job_set_command(hd_job *job, char *const *words, hd_error *err)
 bool hd_option_is_field_of(const hd_option *option, bool is_role)
 {
     return (option->scope != HD_IN_JOB) == is_role;
+}
+
+bool hd_option_is_for_sweeps(const hd_option *option)
+{
+    return option->scope == HD_IN_JOB && option->offset >= offsetof(hd_job, sweep) &&
+           option->offset < offsetof(hd_job, sweep) + sizeof(hd_sweep);
 }
 
 void hd_options_init(void *owner, bool is_role)

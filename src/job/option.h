@@ -71,6 +71,8 @@ json_t *hd_job_to_json_with_secrets(const hd_job *job);
 /* Whether its field is in an hd_role or, with is_role false, in an hd_job. */
 bool hd_option_is_field_of(const hd_option *option, bool is_role);
 
+bool hd_option_is_for_sweeps(const hd_option *option);
+
 /* For the constructors and destructors of hd_job and hd_role. */
 void hd_options_init(void *owner, bool is_role);
 void hd_options_clear(void *owner, bool is_role);

@@ -61,8 +61,11 @@ json_t *hd_job_to_json(const hd_job *job)
     json_t *object = hd_must(json_pack("{si}", "format", HD_FORMAT));
     add_fields(object, job, false);
     json_t *roles = hd_json_child(object, "roles");
-    for (int i = 0; i < job->role_count; i++)
-        add_fields(hd_json_child(roles, job->roles[i].name), &job->roles[i], true);
+    for (int i = 0; i < job->role_count; i++) {
+        hd_role role = job->roles[i];
+        role.instances /= job->lanes ?: 1;
+        add_fields(hd_json_child(roles, role.name), &role, true);
+    }
     return object;
 }
 

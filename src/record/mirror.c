@@ -15,6 +15,7 @@
 #include "record/lease.h"
 #include "record/provenance.h"
 #include "record/stream.h"
+#include "record/trials.h"
 
 #define LARGEST_SEGMENT (8 * HD_MIB)
 #define SENT_FILE "sent"
@@ -261,6 +262,7 @@ int hd_mirror_send_history(hd_mirror *mirror, hd_error *err)
 {
     note_file(mirror, HD_EVENTS_FILE, true);
     note_file(mirror, HD_PACKAGES_FILE, false);
+    note_file(mirror, HD_TRIALS_FILE, true);
     if (note_tree(mirror, "logs", true, ORDERS, err) < 0 ||
         note_tree(mirror, "logs", true, DATA, err) < 0 ||
         note_tree(mirror, "reports", true, DATA, err) < 0 ||

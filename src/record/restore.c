@@ -11,16 +11,16 @@
 #include "record/lease.h"
 #include "record/stream.h"
 
-static int copy_events(const hd_run *run, hd_error *err)
+int hd_spool_fetch(const hd_run *run, const char *name, hd_error *err)
 {
     enum { CHUNK = 1 << 20 };
     hd_run stored = {run->id, run->url};
-    HD_AUTO(stream) hd_stream *events = hd_stream_new(&stored, HD_EVENTS_FILE);
+    HD_AUTO(stream) hd_stream *file = hd_stream_new(&stored, name);
     HD_AUTO(text) char *bytes = hd_resize(NULL, CHUNK, 1);
-    hd_appender copy = hd_appender_at(run, HD_EVENTS_FILE);
+    hd_appender copy = hd_appender_at(run, name);
     ssize_t got;
     do {
-        got = hd_stream_read(events, copy.size, bytes, CHUNK, err);
+        got = hd_stream_read(file, copy.size, bytes, CHUNK, err);
         if (got > 0 && hd_appender_add(&copy, bytes, got) < 0)
             got = hd_fail(err, errno, NULL, "writing %s", copy.path);
     } while (got > 0);
@@ -57,7 +57,7 @@ int hd_spool_restore(hd_run *run, hd_error *err)
     HD_AUTO(lease) hd_lease lease = {0};
     run->restored = hd_must(json_object());
     if (hd_lease_fetch(run, &lease, err) < 0 || hd_lease_save(run, &lease, err) < 0 ||
-        copy_events(run, err) < 0 || measure_logs(run, err) < 0)
+        hd_spool_fetch(run, HD_EVENTS_FILE, err) < 0 || measure_logs(run, err) < 0)
         return hd_wrap(err, "taking the run over");
     const char *name;
     const json_t *size;

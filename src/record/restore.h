@@ -8,4 +8,7 @@
  * and is listed in run->restored. */
 int hd_spool_restore(hd_run *run, hd_error *err);
 
+/* Copies one growing file, which the spool does not have yet. */
+int hd_spool_fetch(const hd_run *run, const char *name, hd_error *err);
+
 #endif

@@ -107,6 +107,14 @@ def test_too_few_are_refused_before_the_start(howdah, machine, visible, count):
     assert not howdah.store.exists()
 
 
+def test_parallel_trials_keep_devices_of_their_own(howdah, machine):
+    machine(FOUR)
+    done = howdah("sweep", "--json", "--trials", 5, "--parallel", 2, "--gpus", 2, *SHOW)
+    seen = dict(re.findall(r"\[trial-(\d)\] (.*)", done.stderr))
+    assert (seen["0"], seen["1"], len(seen)) == ("0,1", "2,3", 5)
+    assert set(seen.values()) == {"0,1", "2,3"}
+
+
 def test_mig_parts_are_devices(howdah, machine):
     machine(SPLIT)
     assert given(howdah, "-n", 3, "--gpus", 1) == ["MIG-1111", "MIG-2222", "GPU-bbbb"]
