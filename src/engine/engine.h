@@ -97,6 +97,7 @@ typedef struct hd_cluster_host {
     /* Stops the tasks with their grace time. If the run returns, `close` then gets a summary that
      * is not final. */
     void (*evict)(void *context, const hd_eviction *eviction);
+    const json_t *(*summary)(void *context); /* borrowed until the loop goes on */
 } hd_cluster_host;
 
 typedef struct {

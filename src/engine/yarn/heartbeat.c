@@ -5,6 +5,7 @@
 #include "engine/yarn/master.h"
 #include "engine/yarn/renewal.h"
 #include "engine/yarn/tokens.h"
+#include "engine/yarn/tracking.h"
 
 enum { BEAT_MS = 1000, EAGER_BEAT_MS = 50, FINISH_BEAT_MS = 20 };
 enum { CALL_PATIENCE_MS = 2000, FINISH_PATIENCE_MS = 120000 };
@@ -12,11 +13,12 @@ enum { SUCCEEDED = 1, FAILED, KILLED };
 
 #define NOT_REGISTERED "ApplicationMasterNotRegisteredException"
 
-static Yarn__Register *registration(void)
+static Yarn__Register *registration(const hd_master *self)
 {
-    return hd_yarn_copy(
-        &HD_YARN(Register, register, .host = (char *)(hd_getenv("NM_HOST") ?: ""), .port = -1)
-             .base);
+    HD_AUTO(text) char *url = self->tracking ? hd_gate_url(self->tracking) : NULL;
+    return hd_yarn_copy(&HD_YARN(Register, register, .host = (char *)(hd_getenv("NM_HOST") ?: ""),
+                                 .port = -1, .tracking_url = url)
+                             .base);
 }
 
 static void add_missing(const hd_strings *from, const hd_strings *other, hd_strings *missing)
@@ -180,7 +182,7 @@ HD_CALLBACK(on_beat)
     if (self->calling || self->refused)
         return;
     if (!self->request)
-        self->request = self->registered ? &allocation(self)->base : &registration()->base;
+        self->request = self->registered ? &allocation(self)->base : &registration(self)->base;
     self->calling = hd_errand_start(self->host.loop, call, on_called, self);
 }
 
@@ -213,6 +215,11 @@ void *hd_master_open(const hd_engine_host *host, json_t **handle, hd_error *err)
     *self = (hd_master){*host, hd_alloc(host->job->slot_count, sizeof(hd_yarn_slot)),
                         .manager = manager, .beat = hd_loop_timer(host->loop, on_beat, self),
                         .node_tokens = hd_must(json_object())};
+    hd_address address;
+    hd_error problem;
+    if (hd_master_own_address(host->job, &address, &problem) < 0 ||
+        !(self->tracking = hd_tracking_open(&self->host, address.text, &problem)))
+        hd_say("there will be no tracking page: %s", problem.text);
     /* Not before the loop runs, since the coordinator has yet to fork. */
     hd_master_hasten(self);
     hd_renewal_start(&self->host);
@@ -234,7 +241,7 @@ static int unregister(hd_master *self, const Yarn__Finish *finish, hd_error *err
             continue;
         if (!hd_manager_threw(self->manager, NOT_REGISTERED))
             return -1;
-        self->request = &registration()->base;
+        self->request = &registration(self)->base;
         call(self);
         hd_drop_proto(&self->request);
         hd_drop_proto(&self->reply);
@@ -245,6 +252,8 @@ static int unregister(hd_master *self, const Yarn__Finish *finish, hd_error *err
 void hd_master_close(void *engine, const json_t *summary)
 {
     hd_master *self = engine;
+    /* YARN is given no final URL either, so its link then leads to its own page on the run. */
+    hd_gate_close(HD_TAKE(self->tracking));
     hd_errand_join(self->calling);
     hd_drop_proto(&self->request);
     hd_drop_proto(&self->reply);

@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "base/errand.h"
+#include "channel/gate.h"
 #include "engine/yarn/messages.h"
 #include "engine/yarn/yarn.h"
 #include "hadoop/manager.h"
@@ -35,6 +36,7 @@ typedef struct {
     ProtobufCMessage *request, *reply; /* a request is kept until it is answered */
     hd_error problem;
 
+    hd_gate *tracking;   /* NULL if it got no port */
     json_t *node_tokens; /* "host:port" to a token's bytes */
     LIST_HEAD(, hd_batch) batches;
 } hd_master;

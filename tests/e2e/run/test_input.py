@@ -114,7 +114,7 @@ def test_a_dry_run_starts_nothing_and_prints_a_job_file(howdah):
 
 def test_every_command_has_examples_and_every_flag_is_in_the_manual(howdah):
     manual = (ROOT / "docs" / "reference.md").read_text()
-    for command in ["run", "ls", "show", "logs", "attach", "stacks", "stop", "rerun", "rm"]:
+    for command in ["run", "ls", "show", "logs", "attach", "stacks", "stop", "rerun", "rm", "ui"]:
         text = howdah(command, "--help").stdout
         assert f"  {command} " in howdah("--help").stdout
         assert "howdah" in text.split("Examples:")[1]

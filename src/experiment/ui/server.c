@@ -1,0 +1,212 @@
+#include "experiment/ui/server.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/errand.h"
+#include "channel/gate.h"
+#include "client/stores.h"
+#include "experiment/ui/assets.h"
+#include "experiment/ui/route.h"
+
+/* Calls that wait for a store which does not answer must not pile up without end. */
+enum { MOST_CALLS = 64 };
+
+#define POLICY                                                                                     \
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "                    \
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "            \
+    "require-trusted-types-for 'script'"
+#define RUNS "/api/runs"
+#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+
+/* What follows /api/runs/RUN. */
+static const struct {
+    const char *path;
+    hd_ui_route *route;
+} run_routes[] = {
+    {"", hd_ui_run},         {"/timeline", hd_ui_timeline}, {"/metrics", hd_ui_metrics},
+    {"/usage", hd_ui_usage}, {"/trials", hd_ui_trials},     {"/logs", hd_ui_logs},
+    {"/log", hd_ui_log},
+};
+
+typedef struct {
+    struct event_base *loop;
+    const char *store;
+    int calls;
+} server;
+
+typedef struct {
+    server *owner;
+    struct evhttp_request *request; /* only the loop touches it */
+    hd_ui_route *route;
+    char *run_name;
+    hd_ui_call call;
+    int result;
+    char *json_text;
+    hd_error err;
+} exchange;
+
+const char *hd_ui_text(const hd_ui_call *call, const char *name)
+{
+    return evhttp_find_header(&call->query, name);
+}
+
+void hd_ui_words(const hd_ui_call *call, const char *name, hd_strings *words)
+{
+    HD_AUTO(text) char *text = hd_copy(hd_ui_text(call, name));
+    for (char *rest = text, *word; (word = strsep(&rest, " "));)
+        if (*word)
+            hd_strings_add(words, word);
+}
+
+int hd_ui_count(const hd_ui_call *call, const char *name, int64_t most, int64_t *count,
+                hd_error *err)
+{
+    const char *text = hd_ui_text(call, name);
+    return text && hd_parse_count(text, 0, most, count, err) < 0 ? hd_wrap(err, "%s", name) : 0;
+}
+
+static void free_exchange(exchange *self)
+{
+    evhttp_clear_headers(&self->call.query);
+    free(self->call.window.bytes);
+    free(self->run_name);
+    free(self->json_text);
+    free(self);
+}
+
+static void work(void *context)
+{
+    exchange *self = context;
+    hd_ui_call *call = &self->call;
+    if (self->run_name && !(call->run = hd_stores_find(call->store, self->run_name, &self->err)))
+        self->result = -1;
+    else
+        self->result = self->route(call, &self->err);
+    self->json_text = call->json ? hd_json_line(call->json) : NULL;
+    json_decref(call->json);
+    hd_run_free(call->run);
+}
+
+static void add_number(struct evhttp_request *request, const char *header, int64_t value)
+{
+    HD_AUTO(text) char *text = hd_format("%" PRId64, value);
+    evhttp_add_header(evhttp_request_get_output_headers(request), header, text);
+}
+
+static void reply(void *context)
+{
+    exchange *self = context;
+    const hd_error *err = &self->err;
+    if (self->result < 0) {
+        int status = err->cause == ENOENT           ? HTTP_NOTFOUND
+                     : err->status == HD_EXIT_USAGE ? HTTP_BADREQUEST
+                                                    : HTTP_INTERNAL;
+        hd_gate_say(self->request, status, "%s%s%s", err->text, *err->hint ? "; " : "", err->hint);
+    } else if (self->json_text) {
+        hd_gate_reply(self->request, HTTP_OK, "application/json", self->json_text,
+                      strlen(self->json_text));
+    } else {
+        add_number(self->request, "Howdah-Offset", self->call.window.offset);
+        add_number(self->request, "Howdah-Size", self->call.window.file_size);
+        hd_gate_reply(self->request, HTTP_OK, "application/octet-stream", self->call.window.bytes,
+                      self->call.window.len);
+    }
+    self->owner->calls--;
+    free_exchange(self);
+}
+
+/* Leaves the route NULL if there is none. */
+static void find_route(exchange *self, const char *path)
+{
+    if (hd_equal(path, RUNS))
+        self->route = hd_ui_runs;
+    if (!hd_starts_with(path, RUNS "/"))
+        return;
+    const char *name = path + strlen(RUNS "/");
+    size_t len = strspn(name, NAME_LETTERS);
+    self->run_name = hd_copy_part(name, len);
+    for (size_t i = 0; i < HD_COUNT(run_routes); i++)
+        if (hd_equal(name + len, run_routes[i].path))
+            self->route = run_routes[i].route;
+}
+
+static void on_request(struct evhttp_request *request, void *context)
+{
+    server *owner = context;
+    evhttp_add_header(evhttp_request_get_output_headers(request), "Content-Security-Policy",
+                      POLICY);
+    const char *path = hd_gate_path(request);
+    const hd_asset *asset = hd_asset_find(hd_equal(path, "/") ? "/index.html" : path);
+    if (asset) {
+        hd_gate_reply(request, HTTP_OK, hd_asset_type(asset), asset->bytes, asset->len);
+        return;
+    }
+    exchange *self = HD_NEW(exchange);
+    *self = (exchange){owner, request, .call.store = owner->store};
+    find_route(self, path);
+    const char *query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+    if (evhttp_parse_query_str(query ?: "", &self->call.query) < 0) {
+        hd_gate_say(request, HTTP_BADREQUEST, "a query is NAME=VALUE pairs, joined by &");
+    } else if (!self->route) {
+        hd_gate_say(request, HTTP_NOTFOUND, "there is no such page");
+    } else if (owner->calls >= MOST_CALLS) {
+        hd_gate_say(request, HTTP_SERVUNAVAIL, "%d requests are still waiting for the store",
+                    MOST_CALLS);
+    } else {
+        owner->calls++;
+        hd_errand_start(owner->loop, work, reply, self);
+        return;
+    }
+    free_exchange(self);
+}
+
+HD_CALLBACK(on_signal)
+{
+    event_base_loopbreak(context);
+}
+
+static void serve(server *self, const hd_gate *gate, const char *run_id)
+{
+    struct event *signals[] = {hd_must(evsignal_new(self->loop, SIGINT, on_signal, self->loop)),
+                               hd_must(evsignal_new(self->loop, SIGTERM, on_signal, self->loop))};
+    for (size_t i = 0; i < HD_COUNT(signals); i++)
+        event_add(signals[i], NULL);
+    HD_AUTO(text) char *url = hd_gate_url(gate);
+    printf("%s%s%s\n", url, run_id ? "#/runs/" : "", run_id ?: "");
+    fflush(stdout);
+    hd_say("open that in a browser; Ctrl-C stops the server");
+    if (hd_getenv("SSH_CONNECTION"))
+        hd_say("from your own machine, first: ssh -L %d:127.0.0.1:%d THIS-HOST", hd_gate_port(gate),
+               hd_gate_port(gate));
+    event_base_dispatch(self->loop);
+    /* A store can keep a call waiting for minutes, and exit's handlers would race with it. */
+    if (self->calls)
+        _exit(0);
+    for (size_t i = 0; i < HD_COUNT(signals); i++)
+        event_free(signals[i]);
+}
+
+int hd_ui_serve(const char *store, int port, const char *run_id, hd_error *err)
+{
+    HD_AUTO(strings) hd_strings stores = {0};
+    server self = {.store = store};
+    if (hd_stores_list(store, &stores, err) < 0 || !(self.loop = hd_loop_new(err)))
+        return -1;
+    signal(SIGPIPE, SIG_IGN);
+    HD_AUTO(text) char *token = hd_gate_new_token();
+    hd_gate_setup setup = {
+        .ports = {port, port}, .token = token, .handle = on_request, .context = &self};
+    hd_gate *gate = hd_gate_open(self.loop, &setup, err);
+    int result = gate ? 0 : -1;
+    if (gate)
+        serve(&self, gate, run_id);
+    else if (port)
+        hd_refuse(err, "choose another --port, or leave it out", "cannot listen on port %d: %s",
+                  port, strerror(err->cause ?: EADDRINUSE));
+    hd_gate_close(gate);
+    event_base_free(self.loop);
+    return result;
+}
