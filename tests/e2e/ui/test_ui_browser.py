@@ -251,6 +251,33 @@ def test_a_log_of_a_gigabyte_opens_at_its_end_and_pages_without_gaps(howdah, vis
     assert 7 * 65536 <= sum(sizes) < 1 << 20
 
 
+def test_a_sweep_plots_and_ranks_its_trials(howdah, visit, expect):
+    howdah.write(
+        "trial.py",
+        """
+        import json, os, sys
+        x, kind = float(sys.argv[1]), sys.argv[2]
+        assert (x, kind) != (3, "b"), "diverged"
+        with open(os.environ["HOWDAH_REPORT"], "a") as report:
+            print(json.dumps({"metrics": {"loss": (x - 2) ** 2 + (kind == "b")}}), file=report)
+        """,
+    )
+    search = ["--vary", "x=1,2,3", "--vary", "kind=a,b", "--minimize", "loss"]
+    howdah("sweep", *search, "trial.py", "{x}", "{kind}")
+    page = visit("/runs/last")
+    expect(page.get_by_label("Sweep")).to_contain_text("x=2kind=a")
+    for title in ("loss by trial", "loss against x", "loss against kind"):
+        expect(chart(page, title).locator(".dot")).to_have_count(5)
+    expect(page.locator("a.span[data-status=succeeded]")).to_have_count(5)
+    expect(chart(page, "loss").locator(".legend > span")).to_have_count(5)
+    rows = page.get_by_label("Trials", exact=True).locator("tbody tr")
+    expect(rows).to_have_count(6)
+    expect(rows.first.locator("strong")).to_have_text("0")
+    expect(rows.last).to_contain_text("diverged")
+    rows.last.get_by_role("link").click()
+    expect(page.locator(".log")).to_contain_text("AssertionError: diverged")
+
+
 def test_the_theme_follows_the_system_until_it_is_switched(howdah, visit):
     train(howdah, "a-run-with-a-long-name-" * 5, 0.1)
     page = visit("/runs/last")

@@ -175,6 +175,17 @@ def test_what_a_plot_leaves_out_is_counted_and_can_be_found(howdah, serve):
     assert plot["lines_left_out"] == 3
 
 
+def test_a_sweep_gives_its_trials_and_the_curves_of_those_that_are_named(howdah, serve):
+    script = """echo '{"metrics": {"loss": {x}}}' >> $HOWDAH_REPORT"""
+    howdah("sweep", "--vary", "x=0..10", "--method", "grid", "--maximize", "loss", *sh(script))
+    server = serve()
+    answer = server.api("runs/last/trials")
+    assert [trial["value"] for trial in answer["trials"]] == list(range(11))
+    assert answer["sweep"]["best"]["params"] == {"x": 10}
+    (plot,) = server.api("runs/last/metrics", trials="trial-1 trial-9")["plots"]
+    assert [line["name"] for line in plot["lines"]] == ["trial-1", "trial-9"]
+
+
 def test_usage_has_a_line_for_each_task_and_device(howdah, serve):
     run = howdah("run", "--detach", *sh("sleep 600", "-n", 2)).stdout.strip()
     server = serve()
