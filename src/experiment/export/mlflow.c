@@ -327,7 +327,8 @@ static void wire(const json_t *note, hd_job *job)
     for (size_t i = 0; i < HD_COUNT(names); i++)
         if (hd_getenv(names[i]) && !json_object_get(job->env, names[i]))
             hd_json_set_text(job->env, names[i], hd_getenv(names[i]));
-    if (!*hd_json_text(job->env, RUN_ID, "") && hd_json_text(note, "run_id", NULL))
+    /* In one run, MLflow would refuse the second trial's parameters. */
+    if (!job->lanes && !*hd_json_text(job->env, RUN_ID, "") && hd_json_text(note, "run_id", NULL))
         hd_json_set_text(job->env, RUN_ID, hd_json_text(note, "run_id", NULL));
 }
 
