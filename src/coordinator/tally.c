@@ -198,15 +198,15 @@ static char *explain_missing(const hd_tally *tally, const json_t *entry)
 
 static json_t *blame_metric(const hd_tally *tally, const json_t *entry, const json_t *value)
 {
+    HD_AUTO(text) char *name = hd_format("trial-%d", number_of(entry));
     HD_AUTO(text) char *shown = value ? hd_value_text(value) : NULL;
     HD_AUTO(text) char *hint = value ? NULL : explain_missing(tally, entry);
     HD_AUTO(text)
-    char *message = value
-                        ? hd_format("trial-%d ended with %s = %.60s, which is not a finite number",
-                                    number_of(entry), tally->metric, shown)
-                        : hd_format("trial-%d reported no %s", number_of(entry), tally->metric);
-    return hd_must(json_pack("{sn sn sn ss so so si si s[] s[]}", "task", "process", "host", "kind",
-                             "metric", "message", hd_json_string(message), "hint",
+    char *message = value ? hd_format("%s ended with %s = %.60s, which is not a finite number",
+                                      name, tally->metric, shown)
+                          : hd_format("%s reported no %s", name, tally->metric);
+    return hd_must(json_pack("{ss ss sn ss so so si si s[] s[]}", "task", name, "process", name,
+                             "host", "kind", "metric", "message", hd_json_string(message), "hint",
                              hd_json_string(hint), "exit_status", 1, "attempt",
                              hd_gang_attempt(tally->self->gang), "lines", "also"));
 }

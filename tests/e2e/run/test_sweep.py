@@ -8,7 +8,7 @@ import psutil
 import pytest
 from engines import on_every_engine
 from gangs import events, lines_by_tag, named, sh, the
-from support import ROOT, wait_for
+from support import ROOT, tools, wait_for
 
 SAY = """say() { echo "{\\"metrics\\": {\\"loss\\": $1}, \\"step\\": ${2:-0}}" >>$HOWDAH_REPORT; }
 """
@@ -155,32 +155,43 @@ def test_services_and_sidecars_come_and_go_with_each_trial(howdah):
     assert not howdah.processes()
 
 
+SUMS = {
+    "torch": """
+import torch, torch.distributed as d
+d.init_process_group("gloo")
+d.all_reduce(total := torch.tensor([x]))
+d.barrier()
+d.destroy_process_group()""",
+    "xgboost": """
+import numpy, xgboost.collective as c
+uri, port, task = (os.environ[f"DMLC_{key}"] for key in ("TRACKER_URI", "TRACKER_PORT", "TASK_ID"))
+with c.CommunicatorContext(dmlc_tracker_uri=uri, dmlc_tracker_port=int(port), dmlc_task_id=task):
+    total = c.allreduce(numpy.array([x]), c.Op.SUM)""",
+    "mpi": """
+from mpi4py import MPI
+total = [MPI.COMM_WORLD.allreduce(x)]""",
+}
+
+
 @pytest.mark.full
-@pytest.mark.parametrize("framework", ["torch", "xgboost"])
-def test_real_frameworks_train_in_trials_side_by_side(howdah, engine, framework):
-    sums = {
-        "torch": "import torch, torch.distributed as d; d.init_process_group('gloo')\n"
-        "total = torch.tensor([x]); d.all_reduce(total); d.barrier(); d.destroy_process_group()",
-        "xgboost": "import numpy, xgboost.collective as c; c.init()\n"
-        "total = c.allreduce(numpy.array([x]), c.Op.SUM); c.finalize()",
-    }
+@pytest.mark.parametrize(
+    ("framework", "environment"),
+    [
+        pytest.param("torch", "torch", marks=pytest.mark.micromamba("PyTorch")),
+        ("xgboost", "xgboost"),
+        pytest.param("mpi", "mpi4py-openmpi5", marks=pytest.mark.micromamba("MPI")),
+    ],
+)
+def test_real_frameworks_work_in_trials_side_by_side(howdah, framework, environment):
     howdah.write(
         "train.py",
-        f"import json, os, sys\nx = float(sys.argv[1])\n{sums[framework]}\n"
+        f"import json, os, sys\nx = float(sys.argv[1]){SUMS[framework]}\n"
         "with open(os.environ['HOWDAH_REPORT'], 'a') as file:\n"
         "    print(json.dumps({'result': float(total[0])}), file=file)",
     )
-    flags = ["--framework", framework, "--procs", 2, "--parallel", 2, "--maximize", "result"]
-    howdah(
-        "sweep",
-        *engine.flags(framework),
-        *flags,
-        "--vary",
-        "x=1..3",
-        "train.py",
-        "{x}",
-        timeout=280,
-    )
+    flags = ["--framework", framework, "--python", tools(environment) / "bin/python", "-n", 2]
+    search = ["--vary", "x=1..3", "--parallel", 2, "--maximize", "result"]
+    howdah("sweep", *flags, *search, "train.py", "{x}", timeout=280)
     assert column(howdah, "value") == [2, 4, 6]
 
 

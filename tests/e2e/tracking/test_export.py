@@ -172,6 +172,14 @@ def test_the_record_and_the_tasks_own_logging_meet_in_one_mlflow_run(howdah, mlf
 
 
 @full
+def test_a_sweep_is_one_mlflow_run_that_its_trials_do_not_share(howdah, mlflow):
+    script = """echo ${MLFLOW_RUN_ID:-none}; echo '{"metrics": {"loss": {x}}}' >>$HOWDAH_REPORT"""
+    done = howdah("sweep", "--vary", "x=2,1", "--minimize", "loss", "sh", "-c", script)
+    assert "[trial-0] none\n[trial-1] none\n" in done.stdout
+    assert pairs(mlflow.run(), "params")["best.x"] == "1"
+
+
+@full
 @on_every_engine
 def test_every_engine_exports(howdah, engine, mlflow, index):
     script = STEPS % 3 + "; echo $MLFLOW_RUN_ID $MLFLOW_TRACKING_URI; exit 3"
