@@ -4,7 +4,9 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from howdah import experiment as experiment
     from howdah import filesystem as filesystem
+    from howdah import tensorboard as tensorboard
     from howdah._context import Context as Context
     from howdah._context import context as context
     from howdah._context import report as report
@@ -27,12 +29,14 @@ _HOMES = {
     "UsageError": "_errors",
     "barrier": "_exchange",
     "context": "_context",
+    "experiment": "experiment",
     "filesystem": "filesystem",
     "kv": "_exchange",
     "report": "_context",
     "report_params": "_context",
     "run": "_job",
     "submit": "_job",
+    "tensorboard": "tensorboard",
 }
 __all__ = list(_HOMES)
 

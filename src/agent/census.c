@@ -30,12 +30,23 @@ static hd_child *owner_of(const hd_node *node, pid_t top)
     return name ? find_child(node, has_name, name) : child;
 }
 
+static hd_relatives descendants(const hd_node *node)
+{
+    hd_relatives all = hd_process_has_children() ? hd_proc_descendants() : (hd_relatives){0};
+    pid_t board = hd_node_board_pid(node);
+    size_t kept = 0;
+    for (size_t i = 0; i < all.count; i++)
+        if (all.items[i].top != board)
+            all.items[kept++] = all.items[i];
+    return (hd_relatives){all.items, kept};
+}
+
 hd_census hd_census_take(hd_node *node)
 {
     EACH_AGENT (node, agent)
         EACH_CHILD (agent, child)
             child->members = 0;
-    hd_census census = {hd_process_has_children() ? hd_proc_descendants() : (hd_relatives){0}};
+    hd_census census = {descendants(node)};
     census.owners = hd_alloc(census.found.count, sizeof(hd_child *));
     for (size_t i = 0; i < census.found.count; i++) {
         size_t top = 0;

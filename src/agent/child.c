@@ -141,7 +141,7 @@ void hd_child_start(hd_child *child, const json_t *order)
     HD_AUTO(text) char *report = hd_child_report_path(child);
     child->reports = hd_reports_new(report, agent->job);
     hd_error err;
-    if (spawn(child, order, &err) == 0)
+    if ((agent->node->job->guest ? hd_guest_adopt : spawn)(child, order, &err) == 0)
         return;
     hd_fault_kind kind = err.status == HD_EXIT_NOT_FOUND        ? HD_FAULT_NOT_FOUND
                          : err.status == HD_EXIT_NOT_EXECUTABLE ? HD_FAULT_NOT_EXECUTABLE
@@ -195,8 +195,16 @@ void hd_child_exited(hd_child *child, int wait_status, const struct rusage *usag
     tell_exit(child, status, status == 0 && !child->terminated && !child->killed);
 }
 
+void hd_child_ended(hd_child *child, int status)
+{
+    child->running = false;
+    read_reports(child, true);
+    tell_exit(child, status, status == 0);
+}
+
 void hd_child_poll(hd_child *child, bool with_usage)
 {
+    hd_guest_poll(child);
     hd_output_announce(child->output[0]);
     hd_output_announce(child->output[1]);
     if (!child->running || hd_link_is_congested(child->agent->link))
@@ -213,6 +221,7 @@ void hd_child_clear(hd_child *child)
     hd_output_free(child->output[0]);
     hd_output_free(child->output[1]);
     hd_reports_free(child->reports);
+    hd_guest_free(child->guest);
     free(child->raise.summary);
     free(child->raise.traceback);
 }

@@ -127,13 +127,18 @@ static void warn_of_overridden(hd_agent *agent, json_t *variables, const hd_env 
     }
 }
 
+void hd_agent_environment(const hd_agent *agent, hd_env *env)
+{
+    add_all(env, agent->node->job->env);
+    add_all(env, agent->role->env);
+    hd_workspace_wire(agent->workspace, env);
+}
+
 void hd_child_environment(const hd_child *child, const json_t *order, hd_env *env)
 {
     const hd_agent *agent = child->agent;
     const hd_node *node = agent->node;
-    add_all(env, node->job->env);
-    add_all(env, agent->role->env);
-    hd_workspace_wire(agent->workspace, env);
+    hd_agent_environment(agent, env);
     offer_thread_counts(agent, env);
     if (!hd_job_variable(node->job, agent->role, "PYTHONUNBUFFERED")) /* empty turns it off */
         hd_env_set(env, "PYTHONUNBUFFERED", "1");

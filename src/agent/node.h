@@ -33,6 +33,7 @@ typedef struct hd_child {
     bool running;
     hd_output *output[2];
     hd_reports *reports;
+    struct hd_guest *guest; /* NULL if we started it */
     hd_raise raise;
     bool blamed; /* a fault that is more than a suspicion was sent */
 
@@ -72,6 +73,7 @@ struct hd_agent {
     hd_workspace *workspace;
     hd_chore *chore;
     struct hd_companion_process *companion;
+    struct hd_agent_board *board;
     struct hd_inquiry *inquiry; /* while stacks are being taken */
     json_t *gpus;               /* its devices in this attempt, if they are known */
     struct hd_usage_told {
@@ -196,11 +198,31 @@ json_t *hd_companion_variables(const hd_child *child);
 bool hd_companion_exited(hd_agent *agent, pid_t pid, int wait_status);
 void hd_companion_end(hd_agent *agent);
 
+/* board.c: the job's TensorBoard. These do nothing in an agent that has none to keep. */
+void hd_agent_start_board(hd_agent *agent);
+/* Tells a new coordinator of it. */
+void hd_agent_recall_board(hd_agent *agent);
+/* What is left of it is a stray. */
+void hd_agent_end_board(hd_agent *agent);
+/* 0 for none. */
+pid_t hd_node_board_pid(const hd_node *node);
+
+/* guest.c: a child that we did not start. The last three accept one that we did. */
+int hd_guest_adopt(hd_child *child, const json_t *order, hd_error *err);
+/* Since it was adopted. */
+int64_t hd_guest_cpu_ms(const hd_child *child);
+void hd_guest_poll(hd_child *child);
+/* Ends its part in the run, and leaves it running. */
+void hd_guest_dismiss(hd_child *child);
+void hd_guest_free(struct hd_guest *guest);
+
 /* child.c */
 /* Borrowed until the next search. */
 const hd_program *hd_agent_find_program(hd_agent *agent, const hd_env *env, hd_error *err);
 void hd_child_start(hd_child *child, const json_t *order);
 void hd_child_exited(hd_child *child, int wait_status, const struct rusage *usage);
+/* The same for a guest, which has been blamed if need be. */
+void hd_child_ended(hd_child *child, int status);
 /* Sends what it has reported and used since the last time. */
 void hd_child_poll(hd_child *child, bool with_usage);
 void hd_child_clear(hd_child *child);
@@ -210,6 +232,8 @@ char *hd_agent_log_path(const hd_agent *agent, int attempt, const char *name);
 json_t *hd_child_message(const hd_child *child, const char *event);
 
 /* environment.c */
+/* What the job and the workspace give to all of a slot's processes. */
+void hd_agent_environment(const hd_agent *agent, hd_env *env);
 void hd_child_environment(const hd_child *child, const json_t *order, hd_env *env);
 /* Borrows from all three. */
 hd_member hd_child_member(const hd_child *child, const json_t *order, const char *logdir);
@@ -241,7 +265,7 @@ void hd_exchange_answer(hd_agent *agent, const json_t *answer);
 /* On a new link, says again all that a new coordinator needs. */
 void hd_exchange_resume(hd_agent *agent);
 
-/* census.c: who is below this process, and whose they are. */
+/* census.c: who is below this process, and whose they are. TensorBoard is left out. */
 typedef struct {
     hd_relatives found;
     hd_child **owners; /* one for each; NULL for a stray or a chore */

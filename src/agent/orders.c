@@ -74,8 +74,10 @@ void hd_agent_start_children(hd_agent *agent, const json_t *order)
 static void start(hd_agent *agent, const json_t *order)
 {
     agent->started = true;
-    if (!agent->trial.turn)
+    if (!agent->trial.turn) {
         hd_agent_take_gpus(agent, order);
+        hd_agent_start_board(agent);
+    }
     if (agent->trial.job && !agent->trial.turn)
         return; /* the slot now waits for trials */
     if (agent->node->framework->companion && agent->role->kind == HD_KIND_TASK)
@@ -87,6 +89,8 @@ static void start(hd_agent *agent, const json_t *order)
 static void stop(hd_agent *agent)
 {
     hd_chore_cancel(&agent->chore);
+    EACH_CHILD (agent, child)
+        hd_guest_dismiss(child);
     hd_loop_soon(agent->node->tend);
 }
 
@@ -133,6 +137,7 @@ void hd_agent_leave(hd_agent *agent, int64_t grace_ms)
     int64_t deadline_ms = hd_clock_steady_ms() + grace_ms;
     if (!agent->leave_by_ms || deadline_ms < agent->leave_by_ms)
         agent->leave_by_ms = deadline_ms;
+    hd_agent_end_board(agent);
     stop(agent);
 }
 

@@ -10,6 +10,7 @@
 
 /* For each look, so that a flood of reports cannot keep the agent from its other work. */
 enum { MOST_BYTES = 4 << 20, MOST_BYTES_AT_END = 64 << 20 };
+enum { LONGEST_URL = 1000 };
 
 struct hd_reports {
     char *path;
@@ -22,6 +23,8 @@ struct hd_reports {
     json_t *metrics, *fresh_metrics;
     json_t *result, *params;
     bool fresh_result, fresh_params, needs_stamp;
+    json_t *board;
+    bool fresh_board;
 };
 
 hd_reports *hd_reports_new(const char *path, const hd_job *job)
@@ -41,6 +44,7 @@ void hd_reports_free(hd_reports *reports)
     json_decref(reports->fresh_metrics);
     json_decref(reports->result);
     json_decref(reports->params);
+    json_decref(reports->board);
     free(reports->path);
     free(reports);
 }
@@ -85,12 +89,25 @@ static int keep_param(hd_reports *reports, const char *name, json_t *value, hd_e
     return hd_params_set(reports->params, name, value, err);
 }
 
+static int keep_board(hd_reports *reports, json_t *url, hd_error *err)
+{
+    if (!hd_starts_with(json_string_value(url) ?: "", "http") ||
+        json_string_length(url) > LONGEST_URL)
+        return hd_fail(err, 0, NULL, "\"tensorboard\" is not a URL of up to %d bytes", LONGEST_URL);
+    json_decref(reports->board);
+    reports->board = json_incref(url);
+    reports->fresh_board = true;
+    return 0;
+}
+
 static int use_line(hd_reports *reports, const char *line, size_t len, int64_t time_ms,
                     hd_error *err)
 {
     HD_AUTO(json) json_t *report = hd_report_parse(line, len, err);
     if (!report || json_is_null(report))
         return report ? 0 : -1;
+    if (json_object_size(report) == 1 && json_object_get(report, "tensorboard"))
+        return keep_board(reports, json_object_get(report, "tensorboard"), err);
     json_t *metrics = json_object_get(report, "metrics"),
            *result = json_object_get(report, "result"), *params = json_object_get(report, "params");
     if (!result && !json_is_object(metrics) && !json_is_object(params))
@@ -193,6 +210,7 @@ void hd_reports_rewind(hd_reports *reports)
     reports->fresh_metrics = json_copy(reports->metrics);
     reports->fresh_result = reports->result != NULL;
     reports->fresh_params = reports->params != NULL;
+    reports->fresh_board = reports->board != NULL;
 }
 
 bool hd_reports_take(hd_reports *reports, bool all, json_t *message)
@@ -209,5 +227,9 @@ bool hd_reports_take(hd_reports *reports, bool all, json_t *message)
     if (reports->fresh_params)
         json_object_set_new(message, "params", json_copy(reports->params));
     reports->fresh_result = reports->fresh_params = false;
+    if (reports->fresh_board)
+        json_object_set(message, "tensorboard", reports->board);
+    any = any || reports->fresh_board;
+    reports->fresh_board = false;
     return any;
 }

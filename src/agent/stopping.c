@@ -24,7 +24,7 @@ static void send_signal(pid_t target, int signal)
 static void signal_tree(hd_child *child, const hd_census *census, int64_t now_ms)
 {
     bool kill = must_kill(child->agent, now_ms);
-    if (!kill && (child->terminated || now_ms < child->spare_until_ms))
+    if (child->guest || (!kill && (child->terminated || now_ms < child->spare_until_ms)))
         return;
     int signal = kill ? SIGKILL : SIGTERM;
     bool has_group = child->running;
@@ -80,7 +80,8 @@ void hd_node_tend(hd_node *node)
     if (!working)
         signal_strays(node, &census, killing);
     /* A census can miss a process that is being re-parented, so the last to stop ask the kernel. */
-    bool alone = working || !hd_process_has_children();
+    bool alone =
+        working || (hd_node_board_pid(node) ? !census.found.count : !hd_process_has_children());
     EACH_AGENT (node, agent) {
         if (!hd_agent_is_stopping(agent))
             continue;

@@ -135,6 +135,7 @@ static void introduce(hd_agent *agent)
         hd_link_send(agent->link, json_array_get(agent->told, i));
     EACH_CHILD (agent, child)
         hd_reports_rewind(child->reports);
+    hd_agent_recall_board(agent);
     hd_feed_resume(agent->feed, true);
 }
 

@@ -12,6 +12,8 @@ typedef struct {
 
 static totals add_up(const hd_census *census, const hd_child *child)
 {
+    if (child->guest)
+        return (totals){hd_proc_read_memory(child->pid).resident, 0, hd_guest_cpu_ms(child)};
     totals sum = {0};
     for (size_t i = 0; i < census->found.count; i++) {
         hd_proc_stat stat;
@@ -40,7 +42,7 @@ static int64_t sample(const hd_census *census, hd_child *child)
 {
     totals sum = add_up(census, child);
     child->cpu_ms = HD_MAX(child->cpu_ms, sum.cpu_ms);
-    int64_t bytes = child->members == 1 ? sum.resident : 0;
+    int64_t bytes = child->members == 1 || child->guest ? sum.resident : 0;
     if (child->members > 1 && sum.resident > child->measured_resident * 21 / 20) {
         child->measured_resident = sum.resident;
         bytes = child->measured_share = add_up_shares(census, child);

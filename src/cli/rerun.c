@@ -28,6 +28,10 @@ int hd_cli_rerun(const hd_args *args, const hd_run *old, hd_job *job, hd_error *
 {
     if (choose_checkpoints(args, old, job, err) < 0)
         return -1;
+    if (job->guest)
+        return hd_refuse(err, "start its program yourself; `howdah show` has the command",
+                         "the run %s was made by experiment.begin, and not started by Howdah",
+                         old->id);
     hd_input_recall(job, old);
     hd_error ignored; /* the new run then does not know its commit */
     job->original = hd_run_load(old, HD_SUMMARY_FILE, &ignored);

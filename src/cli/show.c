@@ -8,12 +8,24 @@
 #include "client/settle.h"
 #include "experiment/export/export.h"
 #include "job/words.h"
+#include "record/endpoint.h"
 #include "record/trials.h"
 
 static void add_pair(hd_strings *cells, const char *label, const char *text)
 {
     hd_strings_add(cells, label);
     hd_strings_add(cells, text);
+}
+
+static void add_boards(hd_strings *cells, const hd_run *run)
+{
+    hd_error ignored; /* the rest is still worth showing */
+    HD_AUTO(text) char *dir = hd_run_source(run, "");
+    HD_AUTO(json) json_t *endpoints = hd_endpoints_load(dir, &ignored);
+    const char *name;
+    const json_t *url;
+    json_object_foreach (endpoints, name, url)
+        add_pair(cells, "tensorboard", json_string_value(url));
 }
 
 static void add_provenance(hd_strings *cells, const json_t *summary)
@@ -73,6 +85,8 @@ static void print_heading(const hd_run *run, const hd_job *job, const json_t *su
         hd_strings_take(&cells, hd_words_join(&job->roles[i].command));
     }
     add_provenance(&cells, summary);
+    if (!hd_summary_is_final(summary))
+        add_boards(&cells, run);
     add_pair(&cells, "dir", run->url);
     add_pair(&cells, "checkpoints", hd_json_text(summary, "checkpoint_dir", ""));
     add_exports(&cells, run);

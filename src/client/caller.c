@@ -24,8 +24,7 @@ void hd_caller_adopt(void)
     unsetenv(VARIABLE);
 }
 
-/* Takes the value over. */
-static bool tell(const char *key, json_t *value)
+bool hd_caller_tell(const char *key, json_t *value)
 {
     HD_AUTO(json) json_t *message = json_pack("{so}", key, value);
     HD_AUTO(text) char *line = caller < 0 ? NULL : hd_json_line(message);
@@ -34,12 +33,13 @@ static bool tell(const char *key, json_t *value)
 
 void hd_caller_tell_run(const hd_run *run, bool with_summary)
 {
-    if (!tell("run", json_pack("{ss so}", "id", run->id, "dir", hd_json_string(run->url))))
+    if (!hd_caller_tell("run",
+                        json_pack("{ss so}", "id", run->id, "dir", hd_json_string(run->url))))
         return;
     hd_error ignored; /* the caller then asks for it, and learns why */
     json_t *summary = with_summary ? hd_settle(run, &ignored) : NULL;
     if (summary)
-        tell("summary", summary);
+        hd_caller_tell("summary", summary);
 }
 
 json_t *hd_error_to_json(const hd_error *err)
@@ -51,7 +51,7 @@ json_t *hd_error_to_json(const hd_error *err)
 
 int hd_caller_tell_error(const hd_error *err)
 {
-    if (!tell("error", hd_error_to_json(err)))
+    if (!hd_caller_tell("error", hd_error_to_json(err)))
         return hd_error_print(err);
     return err->status ?: HD_EXIT_FAILURE;
 }

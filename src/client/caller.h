@@ -9,6 +9,9 @@
 /* Takes the pipe, if there is one. From now on the death of the calling thread is a SIGTERM. */
 void hd_caller_adopt(void);
 
+/* {KEY: value}. Takes the value over. False if there is no caller. */
+bool hd_caller_tell(const char *key, json_t *value);
+
 /* {"run": {"id": ..., "dir": ...}}, and then perhaps {"summary": ...}. */
 void hd_caller_tell_run(const hd_run *run, bool with_summary);
 

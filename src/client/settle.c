@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "engine/engine.h"
+#include "record/endpoint.h"
 #include "record/lease.h"
 #include "record/mirror.h"
 
@@ -53,6 +54,7 @@ void hd_settle_as(const hd_run *run, hd_fault_kind kind, const char *message, co
     HD_AUTO(lease) hd_lease lease = {0};
     if (hd_lease_load(run, &lease, &ignored) == 0)
         json_object_set(summary, "application", json_object_get(lease.handle, "application"));
+    hd_endpoints_remove(run);
     hd_run_save(run, HD_SUMMARY_FILE, summary, &ignored);
     const hd_engine *engine = hd_engine_find(hd_json_text(summary, "engine", ""), &ignored);
     if (engine && engine->clean_up && lease.handle)
@@ -83,6 +85,8 @@ static void deliver_spool(const hd_run *run)
     hd_error err;
     HD_AUTO(json) json_t *written = hd_run_load(run, HD_SUMMARY_FILE, &err);
     HD_AUTO(mirror) hd_mirror *mirror = written ? hd_mirror_new(run) : NULL;
+    if (mirror && hd_summary_is_final(written))
+        hd_endpoints_remove(run);
     /* A run that is only presumed lost, as after a reboot, might yet write to its spool. */
     if (mirror &&
         (hd_summary_is_final(written) ? hd_mirror_finish : hd_mirror_send)(mirror, &err) < 0)
@@ -126,6 +130,7 @@ static json_t *settle_unfinished(const hd_run *run, json_t *summary, hd_error *e
     if (engine->clean_up)
         engine->clean_up(run, lease.handle);
     hd_run_release_space(run);
+    hd_endpoints_remove(run);
     hd_error ignored; /* a reader need not be able to write */
     hd_run_save(run, HD_SUMMARY_FILE, last, &ignored);
     return last;

@@ -41,6 +41,16 @@ static const hd_engine *check(hd_job *job, hd_error *err)
                                                                                           : engine;
 }
 
+static int check_guest(const hd_job *job, const hd_engine *engine, hd_error *err)
+{
+    if (engine->cluster || job->process_count > 1 || job->restarts || job->ship || job->pyenv ||
+        hd_job_has_own_workdir(job))
+        return hd_refuse(err, "use experiment.launch for code that Howdah is to start",
+                         "experiment.begin records the calling process, which cannot be moved, "
+                         "multiplied or restarted");
+    return 0;
+}
+
 static void announce(const hd_run *run, const hd_job *job)
 {
     HD_AUTO(strings) hd_strings roles = {0};
@@ -79,7 +89,8 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
     HD_AUTO(packer) hd_packer *packer = NULL;
     bool goes_afar = engine && engine->cluster && !engine->cluster->shares_files;
     if (!engine || hd_notebooks_check(job, err) < 0 ||
-        hd_ship_job(job, goes_afar, options.dry_run, &packer, err) < 0)
+        (job->guest ? check_guest(job, engine, err)
+                    : hd_ship_job(job, goes_afar, options.dry_run, &packer, err)) < 0)
         return -1;
     if (options.dry_run) {
         if (hd_store_check(job->store, err) < 0)

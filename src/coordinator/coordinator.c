@@ -8,6 +8,7 @@
 #include "agent/agent.h"
 #include "base/clock.h"
 #include "coordinator/state.h"
+#include "record/endpoint.h"
 
 /* The lease lasts four times this. */
 enum { BEATS_TO_RENEW = 3 };
@@ -126,6 +127,8 @@ static int take_charge(hd_coordinator *self, int client, hd_error *err)
         (self->job->lanes && hd_lanes_open(self, err) < 0) ||
         (earlier.epoch && hd_coordinator_replay(self, err) < 0))
         return -1;
+    if (earlier.epoch) /* the agents tell again of those that still hold */
+        hd_endpoints_remove(self->run);
     if (hd_run_is_spooled(self->run) &&
         !(self->courier = hd_courier_start(self->loop, self->run, on_store_news, self, err)))
         return -1;
@@ -254,6 +257,7 @@ int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
     if (self.deposed) /* all that it holds is its successor's now */
         _exit(HD_EXIT_FAILURE);
     hd_lanes_close(self.lanes);
+    hd_boards_close(&self);
     (self.engine->cluster ? wind_up_on_cluster : wind_up)(&self);
 
     json_decref(self.strikes);

@@ -10,6 +10,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "record/endpoint.h"
 #include "record/mirror.h"
 
 enum { LOOK_MS = 500, ORPHAN_SECONDS = 2, LAST_PATIENCE_MS = 600000 };
@@ -84,10 +85,13 @@ static int deliver(const hd_run *run, int socket)
     hd_error err;
     /* If the coordinator died, the record is not complete, and whoever settles it needs the spool.
      */
-    if (recv(socket, &word, 1, MSG_DONTWAIT) != 1)
+    if (recv(socket, &word, 1, MSG_DONTWAIT) != 1) {
+        if (!run->secret) /* it has no successor */
+            hd_endpoints_remove(run);
         return (run->secret ? hd_mirror_send_history : hd_mirror_send)(mirror, &err) < 0
                    ? HD_EXIT_FAILURE
                    : 0;
+    }
     int64_t deadline_ms = hd_clock_steady_ms() + LAST_PATIENCE_MS;
     while (hd_mirror_finish(mirror, &err) < 0) {
         if (hd_clock_steady_ms() > deadline_ms)

@@ -38,6 +38,7 @@ static void write_down(hd_coordinator *self, json_t *event)
     if (hd_message_is(event, "attempt_started"))
         hd_summary_note_ranks(self->summary, self->layout);
     hd_gpus_apply(self, event);
+    hd_boards_apply(self, event);
     if (hd_message_is(event, "stalled")) {
         json_decref(self->stalled);
         self->stalled = json_incref(event);

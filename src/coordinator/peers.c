@@ -119,6 +119,8 @@ void hd_peers_hear(hd_coordinator *self, int slot, json_t *message)
     int proc = (int)hd_json_int(message, "proc", -1);
     bool current = hd_json_int(message, "attempt", -1) == hd_gang_attempt(self->gang);
     hd_json_set_int(message, "grant", hd_gang_grant(self->gang, slot));
+    if (hd_equal(name, "tensorboard") || (hd_equal(name, "status") && current))
+        hd_boards_hear(self, slot, message);
     if (hd_equal(name, "notice"))
         hd_coordinator_notice(self, "%s", hd_json_text(message, "message", ""));
     else if (hd_equal(name, "output") && current && hd_attempt_log_name(message))

@@ -54,6 +54,7 @@ typedef struct hd_coordinator {
         int64_t hung_up_ms; /* when its link closed; 0 if it is open */
         char *place;        /* on a cluster, once the engine has one for the grant */
         int place_grant;
+        char *board; /* the URL of its TensorBoard, or NULL */
     } * seats;
     json_t *strikes; /* host to its score of failures; -1 once it is avoided */
     json_t *shared;  /* name to bytes: the files that every remote slot has */
@@ -207,6 +208,13 @@ void hd_inquest_begin(hd_coordinator *self);
 pid_t hd_inquest_pid(const hd_coordinator *self);
 /* Completes the summary, and may wait a moment for that. */
 void hd_inquest_finish(hd_coordinator *self);
+
+/* boards.c */
+/* Sees the messages of an agent that may name a TensorBoard. */
+void hd_boards_hear(hd_coordinator *self, int slot, const json_t *message);
+/* Sees every event that is written down. */
+void hd_boards_apply(hd_coordinator *self, const json_t *event);
+void hd_boards_close(hd_coordinator *self);
 
 /* stacks.c */
 /* Ends in hd_peers_tell_stacks and, for a stall, in a `stalled` event. */

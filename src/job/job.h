@@ -72,6 +72,8 @@ typedef struct {
     char *pyenv, *code;
     hd_strings files, archives; /* see attachment.h */
     bool ship;
+    bool tensorboard;
+    char *guest; /* the socket of a process that is the one task, and is running already */
     int64_t restarts, grace_ms, start_timeout_ms;
     int64_t timeout_ms, stall_timeout_ms, healthy_ms; /* 0 for none */
 

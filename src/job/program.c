@@ -57,6 +57,25 @@ static char *first_python(const char *search_path, const char *workdir)
     return found;
 }
 
+static char *find_python(const char *python, const char *search_path, const char *workdir,
+                         const char *purpose, hd_error *err)
+{
+    char *path = python ? hd_process_find(python, search_path, workdir, X_OK)
+                        : first_python(search_path, workdir);
+    if (!path && python)
+        refuse_program(python, errno, workdir, err);
+    else if (!path)
+        hd_error_set(err, HD_EXIT_NOT_FOUND, 0, "activate an environment, or give --python",
+                     "there is no Python on PATH to run %s", purpose);
+    return path;
+}
+
+char *hd_program_find_python(const char *python, const char *purpose, hd_error *err)
+{
+    HD_AUTO(text) char *here = hd_path_absolute(".", NULL);
+    return find_python(python, getenv("PATH"), here, purpose, err);
+}
+
 static int find_script(const char *name, const char *python, const char *search_path,
                        const char *workdir, hd_program *program, hd_error *err)
 {
@@ -65,15 +84,8 @@ static int find_script(const char *name, const char *python, const char *search_
     HD_AUTO(text) char *installed = here ? NULL : hd_process_find(name, search_path, workdir, R_OK);
     if (!here && !installed)
         return refuse_program(name, cause, workdir, err);
-    program->path = python ? hd_process_find(python, search_path, workdir, X_OK)
-                           : first_python(search_path, workdir);
-    if (!program->path && python)
-        return refuse_program(python, errno, workdir, err);
-    if (!program->path) {
-        hd_error_set(err, HD_EXIT_NOT_FOUND, 0, "activate an environment, or give --python",
-                     "there is no Python on PATH to run %s", name);
+    if (!(program->path = find_python(python, search_path, workdir, name, err)))
         return -1;
-    }
     hd_strings_add(&program->argv, program->path);
     hd_strings_add(&program->argv, here ? name : installed);
     return 0;

@@ -16,6 +16,9 @@ bool hd_program_is_python(const char *word);
 int hd_program_find(const hd_strings *command, const char *python, const char *search_path,
                     const char *workdir, hd_program *program, hd_error *err);
 
+/* That Python alone, from this process's PATH and directory. The caller frees. */
+char *hd_program_find_python(const char *python, const char *purpose, hd_error *err);
+
 void hd_drop_program(hd_program *program);
 
 #endif

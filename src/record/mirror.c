@@ -12,6 +12,7 @@
 #include "base/units.h"
 #include "fs/fs.h"
 #include "record/append.h"
+#include "record/endpoint.h"
 #include "record/lease.h"
 #include "record/provenance.h"
 #include "record/stream.h"
@@ -37,6 +38,7 @@ struct hd_mirror {
     mirrored *files;
     size_t count;
     char *lease, *summary; /* as last sent */
+    json_t *endpoints;     /* the same, by name; null for one that may have arrived */
     bool of_node, deposed;
 };
 
@@ -48,7 +50,10 @@ hd_mirror *hd_mirror_new(const hd_run *run)
         return NULL;
     }
     hd_mirror *mirror = HD_NEW(hd_mirror);
-    *mirror = (hd_mirror){.run = run, .lock = lock, .index = hd_must(json_object())};
+    *mirror = (hd_mirror){.run = run,
+                          .lock = lock,
+                          .index = hd_must(json_object()),
+                          .endpoints = hd_must(json_object())};
     return mirror;
 }
 
@@ -60,6 +65,7 @@ void hd_mirror_free(hd_mirror *mirror)
         free(mirror->files[i].name);
     hd_drop_fd(&mirror->lock);
     json_decref(mirror->index);
+    json_decref(mirror->endpoints);
     free(mirror->files);
     free(mirror->lease);
     free(mirror->summary);
@@ -275,10 +281,39 @@ int hd_mirror_send_history(hd_mirror *mirror, hd_error *err)
     return 0;
 }
 
+/* These are the only files that go again. */
+static int send_endpoints(hd_mirror *mirror, hd_error *err)
+{
+    HD_AUTO(json) json_t *wanted = hd_endpoints_load(mirror->run->dir, err);
+    if (!wanted)
+        return err->cause == ENOENT ? 0 : -1;
+    const char *name;
+    json_t *text;
+    json_object_foreach (wanted, name, text) {
+        if (json_equal(text, json_object_get(mirror->endpoints, name)))
+            continue;
+        HD_AUTO(text) char *url = in_store(mirror, name);
+        json_object_set_new(mirror->endpoints, name, json_null());
+        if (hd_fs_save(url, json_string_value(text), json_string_length(text), 0600, err) < 0)
+            return -1;
+        json_object_set(mirror->endpoints, name, text);
+    }
+    void *next;
+    json_object_foreach_safe (mirror->endpoints, next, name, text) {
+        HD_AUTO(text) char *url = in_store(mirror, name);
+        if (json_object_get(wanted, name))
+            continue;
+        if (hd_fs_remove(url, false, err) < 0 && err->cause != ENOENT)
+            return -1;
+        json_object_del(mirror->endpoints, name);
+    }
+    return 0;
+}
+
 int hd_mirror_send(hd_mirror *mirror, hd_error *err)
 {
     HD_AUTO(text) char *summary = read_text(mirror, HD_SUMMARY_FILE);
-    if (hd_mirror_send_history(mirror, err) < 0)
+    if (hd_mirror_send_history(mirror, err) < 0 || send_endpoints(mirror, err) < 0)
         return -1;
     return send_text(mirror, HD_SUMMARY_FILE, summary, &mirror->summary, err);
 }

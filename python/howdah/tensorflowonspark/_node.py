@@ -7,24 +7,18 @@ message, when the feed has ended.
 from __future__ import annotations
 
 import contextlib
-import importlib.util
 import os
-import secrets
-import socket
-import subprocess
 import sys
 import threading
-import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 import howdah
+from howdah._board import Board
 from howdah.tensorflowonspark import _wire, util
 from howdah.tensorflowonspark._inbox import Inbox
 from howdah.tensorflowonspark.TFNode import TFNodeContext
-
-_TENSORBOARD_SECONDS = 120
 
 
 class Plan(NamedTuple):
@@ -56,31 +50,12 @@ class SparksPath:
         return _add_sparks_path, ()
 
 
-def _start_tensorboard(host: str, log_dir: str) -> str:
-    """It ends with its task. Its URL has a secret in it, since others can reach the port."""
-    if not importlib.util.find_spec("tensorboard"):
-        raise howdah.UsageError("tensorboard=True needs TensorBoard in the tasks' environment")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    with socket.create_server((host, 0), family=family) as free:
-        port = int(os.environ.get("TENSORBOARD_PORT") or free.getsockname()[1])
-    prefix = f"/{secrets.token_hex(16)}"
-    flags = [f"--logdir={log_dir}", f"--host={host}", f"--port={port}", f"--path_prefix={prefix}"]
-    # On its stdin, since a command line is there for all to read.
-    start = "import sys, tensorboard.main as m; sys.argv += input().split('\\0'); m.run_main()"
-    board = subprocess.Popen(
-        [sys.executable, "-c", start, "--reload_multifile=true", "--load_fast=false"],
-        stdin=subprocess.PIPE,
-        env={**os.environ, "CUDA_VISIBLE_DEVICES": ""},
-    )
-    assert board.stdin
-    with board.stdin:
-        board.stdin.write("\0".join(flags).encode())
-    deadline = time.monotonic() + _TENSORBOARD_SECONDS
-    while board.poll() is None and time.monotonic() < deadline:
-        with contextlib.suppress(ConnectionError), socket.create_connection((host, port)):
-            return f"http://{f'[{host}]' if ':' in host else host}:{port}{prefix}/"
-        time.sleep(0.2)
-    raise howdah.Error("TensorBoard did not start\nhint: its own words are in this task's output")
+def _start_tensorboard(host: str, log_dir: str | None) -> Board:
+    """It ends with its task."""
+    folder = log_dir or f"{os.environ['HOWDAH_RUN_DIR']}/logdir"
+    board = Board(folder, address=host, port=os.environ.get("TENSORBOARD_PORT"))
+    board.announce()
+    return board
 
 
 def _await_end(driver: Connection, inbox: Inbox) -> None:
@@ -94,8 +69,8 @@ def main(_: None, plan: Plan, function: Callable[[Any, TFNodeContext], Any], arg
     driver = _wire.connect(plan.driver, plan.key, plan.timeout)
     inbox = Inbox(lambda: driver.send(_wire.DONE))
     feed = _wire.Server(host, plan.key, inbox.receive).address if here.name in plan.fed else None
-    url = _start_tensorboard(host, plan.log_dir or here.logdir) if here.name == plan.board else None
-    driver.send(Arrival(here.name, feed, url))
+    board = _start_tensorboard(host, plan.log_dir) if here.name == plan.board else None
+    driver.send(Arrival(here.name, feed, board.url if board else None))
     threading.Thread(target=_await_end, args=(driver, inbox), daemon=True).start()
     number = plan.nodes.index(here.name)
     util.write_executor_id(number)

@@ -28,8 +28,7 @@ def get_experiment() -> Any:
 
 
 def _serve_tensorboard(spec: TaskSpec) -> None:
-    """On loopback, since it has no authentication; tb_extra_args can say otherwise."""
-    from tensorboard import program
+    from howdah._board import Board, address_in_run
 
     folder = spec.tb_model_dir
     if not folder:
@@ -37,11 +36,12 @@ def _serve_tensorboard(spec: TaskSpec) -> None:
 
         experiment = make_experiment()
         model_dir = getattr(getattr(experiment, "estimator", experiment), "model_dir", None)
-        folder = model_dir or context().logdir
-    board = program.TensorBoard()
-    extra = shlex.split(spec.tb_extra_args or "")
-    board.configure(["tensorboard", f"--logdir={folder}", "--port=0", "--load_fast=false", *extra])
-    board.main()
+        folder = model_dir or f"{os.environ['HOWDAH_RUN_DIR']}/logdir"
+    board = Board(
+        os.fspath(folder), shlex.split(spec.tb_extra_args or ""), address=address_in_run()
+    )
+    board.announce()
+    board.wait()
 
 
 def main(

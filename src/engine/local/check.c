@@ -65,9 +65,9 @@ int hd_local_check(hd_job *job, hd_error *err)
     if (hd_net_interface_address(job->interface, &address, err) < 0)
         return hd_job_locate(job, NULL, "interface", err);
     int ports = job->ports.last - job->ports.first + 1;
-    if (job->ports.first && ports < job->slot_count) {
-        hd_refuse(err, "widen it", "%d tasks need a port each, and the range has %d",
-                  job->slot_count, ports);
+    if (job->ports.first && ports < job->slot_count + job->tensorboard) {
+        hd_refuse(err, "widen it", "%d tasks%s need a port each, and the range has %d",
+                  job->slot_count, job->tensorboard ? " and TensorBoard" : "", ports);
         return hd_job_locate(job, NULL, "port-range", err);
     }
     return check_devices(job, err) < 0 ? -1 : check_file_limit(job, err);

@@ -211,7 +211,7 @@ def test_a_keras_estimator_with_horovod_and_tensorboard(howdah, python):
         assert (said["chief"], said["worker"], said["global_step"]) == (2, 2, 40), said
         assert said["loss"] < 1e-3
     """
-    assert re.search(r"TensorBoard .* at http://localhost", python("horovod-gloo", script).stderr)
+    assert re.search(r"TensorBoard is at http://127.*token=", python("horovod-gloo", script).stderr)
     assert list(howdah.cwd.glob("model/export/last/*/saved_model.pb"))
 
 

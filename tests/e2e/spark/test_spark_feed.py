@@ -249,11 +249,14 @@ def test_tensorflow_trains_in_step_with_tensorboard(TFCluster, session):
     python = tools("tensorflowonspark") / "bin/python"
     options = {"input_mode": TFCluster.InputMode.SPARK, "pyenv": "none", "python": python}
     cluster = TFCluster.run(session.sparkContext, fit, None, 2, 0, True, **options)
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
+    )
     url = cluster.tensorboard_url()
     assert b"TensorBoard" in opener.open(url, timeout=120).read()
-    with pytest.raises(urllib.error.HTTPError, match="404"):
-        opener.open(url.rsplit("/", 2)[0] + "/data/runs", timeout=120)
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        stranger = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        stranger.open(url.rsplit("/", 1)[0] + "/data/runs", timeout=120)
     points = session.range(2000, numPartitions=1).selectExpr("id % 10 / 10 as x")
     cluster.train(points.selectExpr("x", "3 * x as y"), 1)
     cluster.shutdown()

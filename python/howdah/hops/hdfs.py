@@ -1,0 +1,111 @@
+"""A project's folders, and an execution's log file. They may be on any filesystem."""
+
+from __future__ import annotations
+
+import getpass
+import os
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from howdah import _server
+from howdah._errors import Error, UsageError
+
+if TYPE_CHECKING:
+    from howdah.filesystem import FileSystem
+
+_log_url: str | None = None
+_log: Any = None  # the file, from its first line
+
+
+def project_user() -> str:
+    try:
+        return (
+            os.environ.get("HADOOP_USER_NAME") or os.environ.get("HDFS_USER") or getpass.getuser()
+        )
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())
+
+
+def project_name() -> str:
+    """A project's users are named PROJECT__USER."""
+    return project_user().partition("__")[0]
+
+
+def project_path(project: str | None = None) -> str:
+    """It ends with a slash. Without Hopsworks it is the home directory; without Hadoop, this."""
+    if (chosen := os.environ.get("HOWDAH_PROJECT_DIR")) and not project:
+        return (chosen if "://" in chosen else os.path.abspath(chosen)).rstrip("/") + "/"
+    has_hadoop = os.environ.get("HADOOP_CONF_DIR") or os.environ.get("HADOOP_HOME")
+    root = str(_server.request("hadoop")["default_fs"]) if has_hadoop else "file:"
+    if root.startswith("file:"):
+        return os.path.join(os.getcwd(), "")
+    path = f"{root.rstrip('/')}/Projects/{project or project_name()}/"
+    if project or _filesystem_of(path).isdir(path):
+        return path
+    return f"{root.rstrip('/')}/user/{project_user()}/"
+
+
+def _filesystem_of(url: str) -> FileSystem:
+    from howdah.filesystem import resolve_filesystem_and_path
+
+    return resolve_filesystem_and_path(url)[0]
+
+
+def get() -> FileSystem:
+    """The project's filesystem."""
+    return _filesystem_of(project_path())
+
+
+get_fs = get
+
+
+def get_experiments_dir() -> str:
+    project = project_path()
+    return project + ("Experiments" if get().isdir(f"{project}Experiments") else "Logs/TensorFlow")
+
+
+def create_directories(
+    app_id: str, run_id: object, param_string: str | None, type: str, sub_type: str | None = None
+) -> tuple[str, str]:
+    """Makes an execution's folder anew, and returns it and the application's."""
+    parts = [app_id, type, f"run.{run_id}", *filter(None, (sub_type, param_string))]
+    if any(name in ("", ".", "..") for part in parts for name in str(part).split("/")):
+        raise UsageError(
+            f"{'/'.join(map(str, parts))} would not be a folder of its own\n"
+            'hint: no part of it may be empty, "." or ".."'
+        )
+    top, fs = get_experiments_dir(), get()
+    folder = "/".join([top, *map(str, parts)])
+    if fs.exists(folder):
+        fs.rm(folder, recursive=True)
+    fs.mkdir(folder)
+    os.environ["EXEC_LOGFILE"] = f"{folder}/logfile"
+    return folder, f"{top}/{app_id}"
+
+
+def init_logger() -> None:
+    """From now on, log writes to the file that EXEC_LOGFILE names."""
+    global _log_url
+    if not os.environ.get("EXEC_LOGFILE"):
+        raise Error("EXEC_LOGFILE is not set\nhint: call create_directories first")
+    kill_logger()
+    _log_url = os.environ["EXEC_LOGFILE"]
+
+
+def log(string: object) -> None:
+    """Does nothing while no log is open. On HDFS and S3 the file appears when it is closed."""
+    global _log
+    if not _log_url:
+        return
+    if not _log:
+        opener = _filesystem_of(_log_url).open if "://" in _log_url else partial(open, buffering=0)
+        _log = opener(_log_url, "ab")
+    _log.write(f"{datetime.now().isoformat()}: {string}\n".encode(errors="replace"))
+
+
+def kill_logger() -> None:
+    global _log, _log_url
+    file, _log, _log_url = _log, None, None
+    if file:
+        file.close()
