@@ -22,10 +22,12 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 /**
  * Calls `step` until it returns false or the signal aborts, pausing for longer where the store is
- * slow, and while the tab is hidden. Returns an element that shows the last step's error.
+ * slow, and while the tab is hidden. Returns an element that shows a slow first step, and the last
+ * step's error.
  */
 export function repeat(signal, pauseMs, step) {
   const trouble = h("div");
+  const slow = setTimeout(() => fill(trouble, h("p", { class: "empty" }, "Loading…")), 500);
   (async () => {
     for (let again = true; again && !signal.aborted; ) {
       const began = performance.now();
@@ -37,6 +39,7 @@ export function repeat(signal, pauseMs, step) {
         fill(trouble, h("p", { class: "problem", role: "alert" }, error.message));
         again = !error.final;
       }
+      clearTimeout(slow);
       await sleep(Math.min(Math.max(pauseMs, 4 * (performance.now() - began)), 60000));
       while (document.hidden && !signal.aborted) await sleep(500);
     }

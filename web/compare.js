@@ -82,7 +82,7 @@ export function compareView(query, signal) {
   const ids = (query.runs ?? "").split(",").filter(Boolean);
   if (ids.length < 2 || ids.length > MOST_COMPARED)
     return empty(`Choose from 2 to ${MOST_COMPARED} runs`, "Tick them in ", h("a", { href: "#/" }, "the list"), ".");
-  const [grid, sheet] = [chartGrid(), h("div", { class: "scroll" }, empty("Loading…"))];
+  const [grid, sheet] = [chartGrid(), h("div", { class: "scroll" })];
   let [runs, axis, everything] = [[], "step", false];
 
   function draw() {

@@ -75,7 +75,7 @@ function overviewTab(current, signal) {
 
 export function runView(name, tab, query, signal) {
   const [head, tabs] = [h("div", { class: "heading" }), h("nav", { class: "tabs" })];
-  const body = h("div", { class: "stack" }, empty("Loading…"));
+  const body = h("div", { class: "stack" });
   let run, shown;
   const current = () => run;
   const nextSignal = latest(signal);
@@ -93,7 +93,7 @@ export function runView(name, tab, query, signal) {
   announce(name);
   const trouble = repeat(signal, 1500, async () => {
     // By its id once that is known, since "last" moves on.
-    const answer = await get(runPath(run?.id ?? name), signal).finally(() => shown ?? fill(body));
+    const answer = await get(runPath(run?.id ?? name), signal);
     // A sweep's summary says that it is one only once it has begun.
     const hasChangedKind = !run?.sweep !== !answer.summary.sweep;
     run = { tasks: [], ...answer.summary, advice: answer.advice };

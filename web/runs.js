@@ -69,7 +69,7 @@ export function runsView(query, signal) {
   let state = { q: "", status: "", sort: NEWEST, offset: 0, ...query };
   const nextSignal = latest(signal);
   const [about, trouble, pager] = [soft(), h("div"), h("div", { class: "row" })];
-  const list = h("section", { class: "card" }, empty("Loading…"));
+  const list = h("section", { class: "card" });
   const dock = h("div", { class: "dock row" });
 
   function drawDock() {

@@ -174,7 +174,7 @@ typedef struct {
      * attached run. */
     int (*launch)(const hd_launch *launch, hd_error *err);
     /* For a reader, given the handle in the lease. May set *news to the engine's own words, which
-     * the caller frees. */
+     * the caller frees. Several threads may ask at once. */
     hd_fate (*fate)(const json_t *handle, char **news);
     /* Ends whatever a run left behind when all of its own processes died at once. May be NULL. */
     void (*clean_up)(const hd_run *run, const json_t *handle);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "engine/local/local.h"
 #include "engine/slurm/slurm.h"
 
@@ -124,6 +125,8 @@ hd_fate hd_slurm_fate(const json_t *handle, char **news)
             *news = hd_slurm_last_words(hd_json_text(handle, "folder", ""));
         return fate;
     }
+    static hd_lock answers;
+    HD_AUTO(lock) hd_lock *held = hd_lock_take(&answers);
     last_answer *last = last_about(handle);
     int64_t now_ms = hd_clock_steady_ms(), age_ms = now_ms - last->asked_ms;
     if (age_ms >= last->interval_ms) {

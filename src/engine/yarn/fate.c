@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "engine/yarn/cluster.h"
 #include "engine/yarn/yarn.h"
 
@@ -54,6 +55,8 @@ static Yarn__ReportReply *report_on(const json_t *handle, int64_t patience_ms, h
 
 hd_fate hd_yarn_fate(const json_t *handle, char **news)
 {
+    static hd_lock connection; /* the process has one to the ResourceManager */
+    HD_AUTO(lock) hd_lock *held = hd_lock_take(&connection);
     hd_error err;
     HD_AUTO(proto) Yarn__ReportReply *reply = report_on(handle, 0, &err);
     /* That it is not found may only mean that this machine is set up for another cluster. */

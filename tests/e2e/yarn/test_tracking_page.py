@@ -1,6 +1,8 @@
-"""YARN's tracking link, followed through the real ResourceManager's proxy."""
+"""YARN's tracking link, through the real ResourceManager's proxy, and `howdah ui` on YARN."""
 
+import json
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from applications import ended, places, running, sh, until
@@ -55,3 +57,18 @@ def test_the_link_shows_the_state_and_nothing_private_and_outlives_the_run(howda
     reply, page = follow(link)
     assert reply.url.endswith(f"/cluster/app/{run['application']}")
     assert f"run {run['id']} succeeded" in page
+
+
+@pytest.mark.full
+def test_the_web_page_asks_yarn_about_a_run_from_many_threads(howdah, yarn):
+    howdah("run", "--detach", *sh("sleep 600"))
+    run = running(howdah)
+    origin, token = howdah.start("ui").stdout.readline().strip().split("?token=")
+    url, headers = f"{origin}api/runs/{run['id']}", {"Authorization": f"Bearer {token}"}
+
+    def state(_):
+        summary = json.loads(follow(urllib.request.Request(url, headers=headers))[1])["summary"]
+        return summary["status"], summary.get("diagnostics")
+
+    with ThreadPoolExecutor(16) as pool:
+        assert set(pool.map(state, range(200))) == {("running", None)}
