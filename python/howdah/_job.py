@@ -106,11 +106,14 @@ def _as_text(value: object) -> str:
 
 def _call(job: Mapping[str, Any], detach: bool, variables: Mapping[str, str]) -> Run:
     """With one key a line, the place that an error names can be put as that key."""
+    job = dict(job)
+    resumed = job.pop("resume", None) if "vary" in job else None
+    command = ["sweep", f"--resume={resumed}"] if resumed else ["run"]
     lines = [f"{json.dumps(key)}: {json.dumps(job[key], default=_as_text)}" for key in job]
     document = ("{" + ",\n".join(lines) + "}").encode()
     try:
         told = _program.call(
-            *["run", "-f", "-", *["--detach"] * detach],
+            *[*command, "-f", "-", *["--detach"] * detach],
             stdin=document,
             capture="stdout" if detach else None,
             variables=variables,

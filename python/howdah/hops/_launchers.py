@@ -51,7 +51,7 @@ def _count(options: dict[str, Any], spark: Any, otherwise: int) -> int:
     return int(next(count for count in (*given, asked, otherwise) if count is not None))
 
 
-def _see_through(experiment: Experiment, job: dict[str, Any], target: Any, *args: object) -> Run:
+def see_through(experiment: Experiment, job: dict[str, Any], target: Any, *args: object) -> Run:
     job.setdefault("on", "spark" if experiment.spark else "local")
     return _job.start(target, args, None, job, detach=False, variables=client_variables())
 
@@ -78,7 +78,7 @@ def _call(
     job = experiment.job(options, params if len(sets) == 1 else {})
     resources = _task.read_resources(experiment.versioned_resources)
     shared_out = experiment.function == "launch"
-    run = _see_through(
+    run = see_through(
         experiment, job, _task.main, function, sets, shared_out, local_logdir, resources
     )
     run.result()
@@ -160,7 +160,7 @@ def horovod(
     env = {"NCCL_DEBUG": "INFO", **(options.pop("env", None) or {})}
     job = {"framework": "mpi", "n": _count(options, None, count), "env": env, **options}
     resources = _task.read_resources(versioned_resources)
-    run = _see_through(experiment, experiment.job(job, {}), [os.fspath(notebook)])
+    run = see_through(experiment, experiment.job(job, {}), [os.fspath(notebook)])
     logdir = logdir_of(run)
     _task.write_resources(resources, logdir)
     hdfs._filesystem_of(logdir).pipe_file(f"{logdir}/mpirun.log", run.logs().encode())

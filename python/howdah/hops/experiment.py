@@ -8,6 +8,12 @@ from howdah.hops._launchers import (
     mirrored,
     parameter_server,
 )
+from howdah.hops._search import (
+    differential_evolution,
+    evolutionary_search,
+    grid_search,
+    random_search,
+)
 from howdah.hops._tracking import begin, end, exception_handler, exit_handler
 from howdah.hops.tensorboard import cleanup
 
@@ -16,13 +22,17 @@ __all__ = [
     "begin",
     "cleanup",
     "collective_all_reduce",
+    "differential_evolution",
     "end",
+    "evolutionary_search",
     "exception_handler",
     "exit_handler",
+    "grid_search",
     "horovod",
     "launch",
     "mirrored",
     "parameter_server",
+    "random_search",
 ]
 
 _cleanup = cleanup
