@@ -156,7 +156,7 @@ static void add_job(json_t *document, json_t *job)
     copy(document, "gpus_per_executor", role, "gpus");
     copy(document, "command", role, "command");
     copy(document, "description", job, "description");
-    const json_t *space = json_object_get(job, "space");
+    const json_t *space = json_object_get(job, "vary");
     json_object_set_new(document, "hyperparameter_space", as_text(space));
 }
 
