@@ -135,6 +135,25 @@ def test_nothing_is_exported_unasked_or_to_what_is_no_server(howdah, port):
     assert "several lines" in howdah("export", "--mlflow", url_of(port), env=env, status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("flag", "env", "header"),
+    [
+        ("--mlflow", {"MLFLOW_TRACKING_TOKEN": "t0"}, "Bearer t0"),
+        ("--mlflow", {"MLFLOW_TRACKING_USERNAME": "a", "MLFLOW_TRACKING_PASSWORD": "b"}, "Basic YTpi"),
+        ("--elastic", {"HOWDAH_ELASTIC_API_KEY": "k0"}, "ApiKey k0"),
+    ],
+)
+def test_logins_are_sent(howdah, port, flag, env, header):
+    howdah("run", "true")
+    port.listen()
+    port.settimeout(30)
+    export = howdah.start("export", flag, url_of(port), env=PATIENT | env)
+    with port.accept()[0] as connection:
+        assert f"\r\nAuthorization: {header}\r\n" in connection.recv(65536).decode()
+        connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\n<html>")
+        assert "HTTP 200, but not in JSON" in export.communicate(timeout=30)[1]
+
+
 @full
 def test_the_record_and_the_tasks_own_logging_meet_in_one_mlflow_run(howdah, mlflow):
     script = """
