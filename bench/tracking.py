@@ -52,7 +52,9 @@ def make_runs(folder: Path) -> None:
         run["ended_ms"] = (second + 30) * 1000
         run["params"] = {"model": dice.choice(["resnet", "vit", "mlp"]), "lr": dice.random()}
         run["params"] |= {f"option{i}": dice.randrange(1000) for i in range(8)}
-        run["metrics"] = {name: dice.random() for name in "loss accuracy recall f1 auc".split()}
+        run["metrics"] = {
+            name: dice.random() for name in ["loss", "accuracy", "recall", "f1", "auc"]
+        }
         record = folder / "store" / "runs" / run["id"]
         record.mkdir()
         (record / "run.json").write_text(json.dumps(run, indent=2))
@@ -133,7 +135,13 @@ def main() -> None:
                 Case("the page's first view", partial(first_view, url), {"max_results": PAGE}),
                 Case("all 10,000", partial(ls, "--all"), {"max_results": RUNS}, 3),
                 Case("the best 20, after a new run", partial(ls_after, add_run), BEST_IN_MLFLOW),
-                Case("the same, with no index", partial(ls_after, drop_index), BEST_IN_MLFLOW, 3, False),
+                Case(
+                    "the same, with no index",
+                    partial(ls_after, drop_index),
+                    BEST_IN_MLFLOW,
+                    3,
+                    False,
+                ),
             ]
             rows = [compare(case, peer) for case in cases]
     print_table(["", "Howdah", f"MLflow {version}", "faster by", f"at least {TARGET}x"], rows)

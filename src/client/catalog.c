@@ -123,6 +123,8 @@ static bool matches(const finding *self, hd_row row)
 
 static int select_runs(finding *self, hd_error *err)
 {
+    if (!needs_rows(self))
+        return 0;
     for (size_t i = 0; i < self->condition_count; i++)
         if (check_known(self, &self->conditions[i].field, err) < 0)
             return -1;

@@ -15,8 +15,9 @@
 #include "fs/fs.h"
 
 /* The file has a line with its format and its store, a line with the state of the store's folder
- * of runs, and a line for each run in order: its row, or just its id if that may still change. */
-#define FORMAT "howdah-index 1 " HD_VERSION
+ * of runs, a line with their count, and a line for each id. A plain listing reads no further. Then
+ * comes a line for each row, which is empty if the run may still change, and last a full stop. */
+#define FORMAT "howdah-index 2 " HD_VERSION
 
 enum {
     FEWEST_RUNS = 50,     /* a smaller store is read quickly enough */
@@ -30,6 +31,7 @@ struct hd_index {
     char *path, *heading; /* the path is NULL without a cache */
     char *map;
     size_t map_len;
+    const char *unread_rows; /* in the map, or NULL */
     hd_index_entry *entries;
     size_t count;
     hd_strings ids, rows; /* what entries point to, besides the map */
@@ -63,7 +65,7 @@ static void map_file(hd_index *index)
     struct stat info;
     if (fd < 0 || fstat(fd, &info) < 0)
         return;
-    void *map = mmap(NULL, info.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
+    void *map = mmap(NULL, info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     index->map = map == MAP_FAILED ? NULL : map;
     index->map_len = index->map ? info.st_size : 0;
 }
@@ -74,23 +76,34 @@ static bool map_starts_with(const hd_index *index, const char *text)
            memcmp(index->map, text, strlen(text)) == 0;
 }
 
-/* False unless the file is whole, which its last line says. */
-static bool read_entries(hd_index *index, size_t state_at)
+/* False unless the file is whole. */
+static bool read_ids(hd_index *index, size_t state_at)
 {
+    enum { LINE = HD_ID_LENGTH + 1 };
     const char *end = index->map + index->map_len;
-    const char *at = memchr(index->map + state_at, '\n', index->map_len - state_at), *next;
-    for (size_t room = 0; at && ++at < end && (next = memchr(at, '\n', end - at)); at = next) {
-        size_t len = next - at;
-        if (len < HD_ID_LENGTH)
-            return len == 1 && next + 1 == end;
-        if (memchr(at, '/', HD_ID_LENGTH))
-            return false;
-        if (index->count == room)
-            index->entries =
-                hd_resize(index->entries, room = room * 2 + 1024, sizeof *index->entries);
-        index->entries[index->count++] = (hd_index_entry){at, {at, next[-1] == '\t' ? len : 0}};
+    char *at = memchr(index->map + state_at, '\n', index->map_len - state_at);
+    if (!at || memcmp(end - 3, "\n.\n", 3) != 0 || end - at < 4)
+        return false;
+    size_t count = strtoull(at + 1, &at, 10);
+    if (*at++ != '\n' || count > (size_t)(end - at) / LINE || memchr(at, '/', count * LINE))
+        return false;
+    index->entries = hd_alloc(count, sizeof *index->entries);
+    for (; index->count < count; at += LINE)
+        index->entries[index->count++].id = at;
+    index->unread_rows = at;
+    return true;
+}
+
+static void read_rows(hd_index *index)
+{
+    const char *at = HD_TAKE(index->unread_rows), *next;
+    for (size_t i = 0; at && i < index->count; i++, at = next + 1) {
+        if (!(next = memchr(at, '\n', index->map + index->map_len - at)))
+            return;
+        if (next - at > HD_ID_LENGTH && next[-1] == '\t' &&
+            memcmp(at, index->entries[i].id, HD_ID_LENGTH) == 0)
+            index->entries[i].row = (hd_row){at, next - at};
     }
-    return false;
 }
 
 /* The store's runs, with the rows that the file has for them. */
@@ -98,6 +111,7 @@ static int merge_listing(hd_index *index, hd_error *err)
 {
     if (hd_store_list(index->store, &index->ids, err) < 0)
         return -1;
+    read_rows(index);
     HD_AUTO(memory) hd_index_entry *old = index->entries;
     size_t old_count = index->count, at = 0;
     index->count = index->ids.count;
@@ -120,11 +134,13 @@ static void save(const hd_index *index, const bool *may_change)
     HD_AUTO(text) char *text = NULL;
     size_t len;
     FILE *out = hd_must(open_memstream(&text, &len));
-    fputs(index->heading, out);
+    fprintf(out, "%s%zu\n", index->heading, index->count);
+    for (size_t i = 0; i < index->count; i++)
+        fprintf(out, "%.*s\n", HD_ID_LENGTH, index->entries[i].id);
     for (size_t i = 0; i < index->count; i++) {
-        const hd_index_entry *entry = &index->entries[i];
-        bool keep = entry->row.len && !(may_change && may_change[i]);
-        fwrite(keep ? entry->row.bytes : entry->id, 1, keep ? entry->row.len : HD_ID_LENGTH, out);
+        const hd_row *row = &index->entries[i].row;
+        if (row->len && !(may_change && may_change[i]))
+            fwrite(row->bytes, 1, row->len, out);
         putc('\n', out);
     }
     fputs(".\n", out);
@@ -139,11 +155,10 @@ hd_index *hd_index_open(const char *store, hd_error *err)
     HD_AUTO(text) char *title = hd_format(FORMAT " %s\n", store), *state = state_of(store);
     *index = (hd_index){store, path_for(store), hd_format("%s%s\n", title, state)};
     map_file(index);
-    bool is_whole = map_starts_with(index, title) && read_entries(index, strlen(title));
+    bool is_whole = map_starts_with(index, title) && read_ids(index, strlen(title));
     bool is_same = is_whole && map_starts_with(index, index->heading);
     if (is_same && *state)
         return index;
-    index->count = is_whole ? index->count : 0;
     index->is_stale = !is_same;
     if (merge_listing(index, err) == 0)
         return index;
@@ -219,6 +234,7 @@ static bool is_settled(const hd_wanted_run *wanted)
 
 void hd_index_complete(hd_index *index)
 {
+    read_rows(index);
     HD_AUTO(memory) bool *may_change = hd_alloc(index->count, sizeof(bool));
     for (size_t next = 0; next < index->count;) {
         hd_wanted_run runs[SUMMARIES_AT_ONCE];

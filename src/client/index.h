@@ -8,7 +8,7 @@ typedef struct hd_index hd_index;
 
 typedef struct {
     const char *id; /* HD_ID_LENGTH bytes, with no NUL */
-    hd_row row;     /* empty until the summary was read */
+    hd_row row;     /* may be empty until the index is complete */
 } hd_index_entry;
 
 /* Lists the store, which it borrows, and reads no summary. */

@@ -139,7 +139,11 @@ def test_nothing_is_exported_unasked_or_to_what_is_no_server(howdah, port):
     ("flag", "env", "header"),
     [
         ("--mlflow", {"MLFLOW_TRACKING_TOKEN": "t0"}, "Bearer t0"),
-        ("--mlflow", {"MLFLOW_TRACKING_USERNAME": "a", "MLFLOW_TRACKING_PASSWORD": "b"}, "Basic YTpi"),
+        (
+            "--mlflow",
+            {"MLFLOW_TRACKING_USERNAME": "a", "MLFLOW_TRACKING_PASSWORD": "b"},
+            "Basic YTpi",
+        ),
         ("--elastic", {"HOWDAH_ELASTIC_API_KEY": "k0"}, "ApiKey k0"),
     ],
 )
@@ -276,6 +280,20 @@ def test_earlier_runs_are_exported_and_a_rerun_is_a_run_of_its_own(howdah, mlflo
     assert len(howdah("export", "--all").stdout.splitlines()) == 1
     ours = {pairs(run, "tags")["howdah.run_id"] for run in mlflow.runs()}
     assert ours == {run["id"] for run in howdah.json("ls")} and len(mlflow.runs()) == 3
+
+
+@full
+def test_a_sweep_is_exported_with_its_trials_and_its_best(howdah, mlflow, index):
+    script = """echo '{"metrics": {"loss": {x} }}' >> "$HOWDAH_REPORT" """
+    howdah("sweep", "--vary", "x=3,1,2", "--minimize", "loss", "sh", "-c", script)
+    run = mlflow.run()
+    assert pairs(run, "params") == {"best.x": "1"}
+    losses = {name: value for name, value in pairs(run, "metrics").items() if "loss" in name}
+    assert losses.pop("best.loss") == 1 and sorted(losses.values()) == [1, 2, 3]
+    assert all(name.startswith("trial-") for name in losses)
+    (document,) = search(index)
+    assert (float(document["metric"]), document["hyperparameter"]) == (1, "x=1")
+    assert "x=3,1,2" in document["hyperparameter_space"]
 
 
 @full
