@@ -35,8 +35,7 @@ class Case(NamedTuple):
     title: str
     ours: Search
     theirs: dict[str, Any]
-    rounds: int = 15
-    has_target: bool = True
+    rounds: int = 5
 
 
 def make_runs(folder: Path) -> None:
@@ -109,9 +108,7 @@ def compare(case: Case, peer: "subprocess.Popen[str]") -> list[str]:
     times = medians({"ours": lambda: case.ours()[0], "theirs": lambda: theirs()[0]}, case.rounds)
     ratio = times["theirs"] / times["ours"]
     shown = [f"{times[who] * 1000:,.1f} ms" for who in ("ours", "theirs")]
-    return [case.title, *shown, f"{ratio:.2g}x" if ratio < 10 else f"{ratio:.0f}x"] + [
-        verdict(ratio >= TARGET) if case.has_target else ""
-    ]
+    return [case.title, *shown, f"{ratio:.1f}x", verdict(ratio >= TARGET)]
 
 
 def main() -> None:
@@ -131,8 +128,8 @@ def main() -> None:
         ):
             cases = [
                 Case("the best 20, by two conditions", partial(ls, *BEST), BEST_IN_MLFLOW),
-                Case("the newest 20", ls, {"max_results": 20}),
-                Case("the page's first view", partial(first_view, url), {"max_results": PAGE}),
+                Case("the newest 20", ls, {"max_results": 20}, 51),
+                Case("the page's first view", partial(first_view, url), {"max_results": PAGE}, 51),
                 Case("all 10,000", partial(ls, "--all"), {"max_results": RUNS}, 3),
                 Case("the best 20, after a new run", partial(ls_after, add_run), BEST_IN_MLFLOW),
                 Case(
@@ -140,7 +137,6 @@ def main() -> None:
                     partial(ls_after, drop_index),
                     BEST_IN_MLFLOW,
                     3,
-                    False,
                 ),
             ]
             rows = [compare(case, peer) for case in cases]
