@@ -14,6 +14,7 @@ from datetime import timedelta
 from typing import Any, TypeVar, Union, overload
 
 from howdah import _program
+from howdah._context import as_params
 from howdah._errors import UsageError
 from howdah._run import Run
 
@@ -105,11 +106,14 @@ def _as_text(value: object) -> str:
 
 def _call(job: Mapping[str, Any], detach: bool, variables: Mapping[str, str]) -> Run:
     """With one key a line, the place that an error names can be put as that key."""
+    job = dict(job)
+    resumed = job.pop("resume", None) if "vary" in job else None
+    command = ["sweep", f"--resume={resumed}"] if resumed else ["run"]
     lines = [f"{json.dumps(key)}: {json.dumps(job[key], default=_as_text)}" for key in job]
     document = ("{" + ",\n".join(lines) + "}").encode()
     try:
         told = _program.call(
-            *["run", "-f", "-", *["--detach"] * detach],
+            *[*command, "-f", "-", *["--detach"] * detach],
             stdin=document,
             capture="stdout" if detach else None,
             variables=variables,
@@ -137,6 +141,8 @@ def start(
     job = {key: value for key, value in options.items() if value is not None}
     if "n" in job:
         job["instances"] = job.pop("n")
+    if isinstance(job.get("params"), Mapping):
+        job["params"] = as_params(job["params"])
     with contextlib.ExitStack() as stack:
         if callable(target):
             from howdah import _function, _server

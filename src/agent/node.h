@@ -33,6 +33,7 @@ typedef struct hd_child {
     bool running;
     hd_output *output[2];
     hd_reports *reports;
+    struct hd_guest *guest; /* NULL if we started it */
     hd_raise raise;
     bool blamed; /* a fault that is more than a suspicion was sent */
 
@@ -42,11 +43,15 @@ typedef struct hd_child {
 
     int64_t peak_bytes, cpu_ms;
     int64_t measured_resident; /* the tree's, when its shared pages were last divided up */
+    int64_t measured_share;    /* what that came to */
+    int64_t bytes;             /* at the last sample */
 } hd_child;
 
 struct hd_agent {
     hd_node *node;
     const hd_grant *grant;
+    const hd_job *job; /* as its processes see it: the node's or, in a sweep, a trial's */
+    int slot;          /* in that job, as is the role */
     const hd_role *role;
 
     hd_link *link;
@@ -58,12 +63,22 @@ struct hd_agent {
 
     int attempt;
     hd_order order;
+    struct hd_agent_trial {
+        hd_job *job;        /* NULL unless the run is a sweep */
+        hd_order run_order; /* the last that was for the slot, rather than for a trial */
+        int64_t turn;       /* the coordinator's number for this go of a trial; 0 before any */
+        json_t *facts;      /* from the order to start: trial, params and attempt */
+    } trial;
     struct hd_feed *feed; /* NULL unless the slot is remote */
     hd_workspace *workspace;
     hd_chore *chore;
     struct hd_companion_process *companion;
+    struct hd_agent_board *board;
     struct hd_inquiry *inquiry; /* while stacks are being taken */
     json_t *gpus;               /* its devices in this attempt, if they are known */
+    struct hd_usage_told {
+        int64_t started_ms, at_ms, cpu_ms; /* of the attempt; of the last word on its usage */
+    } usage;
     hd_port port;
     hd_child *children;    /* role->procs of them, from the start until drained; else NULL */
     bool started, drained; /* in this attempt */
@@ -141,6 +156,8 @@ void hd_feed_await(hd_agent *agent, int64_t patience_ms, void (*then)(hd_agent *
 void hd_agent_connect(hd_agent *agent);
 void hd_agent_disconnect(hd_agent *agent);
 void hd_agent_beat(hd_agent *agent);
+/* Adds the attempt, and any trial's turn. */
+void hd_agent_stamp(const hd_agent *agent, json_t *message);
 /* A fact about the attempt, which a successor must hear too. */
 void hd_agent_tell(hd_agent *agent, json_t *message);
 /* News that the next of its kind replaces. False if the link is down or behind. */
@@ -157,6 +174,21 @@ bool hd_agent_is_stopping(const hd_agent *agent);
 /* Nothing of its attempt is left. */
 void hd_agent_drained(hd_agent *agent);
 
+/* trial.c: a sweep's slot, in which one trial follows another. */
+/* Sets the agent's job, slot and role, in any run. */
+void hd_agent_take_seat(hd_agent *agent);
+/* Whether an order of the current attempt is to be obeyed. Makes way for a new trial's first. */
+bool hd_trial_admits(hd_agent *agent, hd_order order, const json_t *message);
+/* HOWDAH_ATTEMPT: a trial counts its own. */
+int hd_agent_own_attempt(const hd_agent *agent);
+/* Whether it is the one to say what need be said only once for a role. */
+bool hd_agent_speaks_for_role(const hd_agent *agent);
+/* The rest do nothing outside a trial. */
+/* Points the run's variables at the trial's own folders, and adds its parameters. */
+void hd_trial_wire(const hd_agent *agent, hd_env *env);
+/* Adds the words of a command, with the parameters put in. */
+void hd_trial_fill(const hd_agent *agent, const hd_strings *words, hd_strings *filled);
+
 /* companion.c: the framework's, if it has one. */
 /* Starts the children once it is ready. */
 void hd_companion_start(hd_agent *agent, const json_t *order);
@@ -166,11 +198,31 @@ json_t *hd_companion_variables(const hd_child *child);
 bool hd_companion_exited(hd_agent *agent, pid_t pid, int wait_status);
 void hd_companion_end(hd_agent *agent);
 
+/* board.c: the job's TensorBoard. These do nothing in an agent that has none to keep. */
+void hd_agent_start_board(hd_agent *agent);
+/* Tells a new coordinator of it. */
+void hd_agent_recall_board(hd_agent *agent);
+/* What is left of it is a stray. */
+void hd_agent_end_board(hd_agent *agent);
+/* 0 for none. */
+pid_t hd_node_board_pid(const hd_node *node);
+
+/* guest.c: a child that we did not start. The last three accept one that we did. */
+int hd_guest_adopt(hd_child *child, const json_t *order, hd_error *err);
+/* Since it was adopted. */
+int64_t hd_guest_cpu_ms(const hd_child *child);
+void hd_guest_poll(hd_child *child);
+/* Ends its part in the run, and leaves it running. */
+void hd_guest_dismiss(hd_child *child);
+void hd_guest_free(struct hd_guest *guest);
+
 /* child.c */
 /* Borrowed until the next search. */
 const hd_program *hd_agent_find_program(hd_agent *agent, const hd_env *env, hd_error *err);
 void hd_child_start(hd_child *child, const json_t *order);
 void hd_child_exited(hd_child *child, int wait_status, const struct rusage *usage);
+/* The same for a guest, which has been blamed if need be. */
+void hd_child_ended(hd_child *child, int status);
 /* Sends what it has reported and used since the last time. */
 void hd_child_poll(hd_child *child, bool with_usage);
 void hd_child_clear(hd_child *child);
@@ -180,6 +232,8 @@ char *hd_agent_log_path(const hd_agent *agent, int attempt, const char *name);
 json_t *hd_child_message(const hd_child *child, const char *event);
 
 /* environment.c */
+/* What the job and the workspace give to all of a slot's processes. */
+void hd_agent_environment(const hd_agent *agent, hd_env *env);
 void hd_child_environment(const hd_child *child, const json_t *order, hd_env *env);
 /* Borrows from all three. */
 hd_member hd_child_member(const hd_child *child, const json_t *order, const char *logdir);
@@ -211,7 +265,7 @@ void hd_exchange_answer(hd_agent *agent, const json_t *answer);
 /* On a new link, says again all that a new coordinator needs. */
 void hd_exchange_resume(hd_agent *agent);
 
-/* census.c: who is below this process, and whose they are. */
+/* census.c: who is below this process, and whose they are. TensorBoard is left out. */
 typedef struct {
     hd_relatives found;
     hd_child **owners; /* one for each; NULL for a stray or a chore */

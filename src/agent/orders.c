@@ -16,7 +16,8 @@ static void fail_setup(hd_agent *agent, const hd_error *err)
 static void tell_ready(hd_agent *agent)
 {
     json_t *ready = hd_must(json_pack("{ss si}", "event", "ready", "port", agent->port.number));
-    hd_agent_offer_gpus(agent, ready);
+    if (!agent->trial.turn) /* a sweep's slots keep their devices */
+        hd_agent_offer_gpus(agent, ready);
     hd_agent_tell(agent, ready);
 }
 
@@ -33,7 +34,7 @@ static void on_workspace(void *context, hd_workspace *workspace, const hd_error 
     if (problem)
         fail_setup(agent, problem);
     /* A fresh port each time: the last attempt's peers may still be knocking on the old one. */
-    else if (hd_port_reserve(node->address.text, true, node->job->ports, agent->port.number,
+    else if (hd_port_reserve(node->address.text, true, agent->job->ports, agent->port.number,
                              &agent->port, &err) < 0)
         fail_setup(agent, &err);
     else
@@ -59,6 +60,7 @@ void hd_agent_start_children(hd_agent *agent, const json_t *order)
     hd_drop_fd(&agent->port.socket);
     agent->node->strays_terminated = false;
     agent->children = hd_alloc(agent->role->procs, sizeof(hd_child));
+    agent->usage = (struct hd_usage_told){hd_clock_steady_ms(), hd_clock_steady_ms()};
     json_t *pids = hd_must(json_array());
     EACH_CHILD (agent, child) {
         child->agent = agent;
@@ -72,7 +74,12 @@ void hd_agent_start_children(hd_agent *agent, const json_t *order)
 static void start(hd_agent *agent, const json_t *order)
 {
     agent->started = true;
-    hd_agent_take_gpus(agent, order);
+    if (!agent->trial.turn) {
+        hd_agent_take_gpus(agent, order);
+        hd_agent_start_board(agent);
+    }
+    if (agent->trial.job && !agent->trial.turn)
+        return; /* the slot now waits for trials */
     if (agent->node->framework->companion && agent->role->kind == HD_KIND_TASK)
         hd_companion_start(agent, order);
     else
@@ -82,6 +89,8 @@ static void start(hd_agent *agent, const json_t *order)
 static void stop(hd_agent *agent)
 {
     hd_chore_cancel(&agent->chore);
+    EACH_CHILD (agent, child)
+        hd_guest_dismiss(child);
     hd_loop_soon(agent->node->tend);
 }
 
@@ -103,10 +112,14 @@ void hd_agent_obey(hd_agent *agent, const json_t *message)
         agent->attempt = attempt;
         agent->order = HD_ORDER_NONE;
         agent->started = agent->drained = false;
+        agent->trial.run_order = HD_ORDER_NONE;
+        agent->trial.turn = 0;
         json_array_clear(agent->told);
     }
+    if (attempt != agent->attempt || (agent->trial.job && !hd_trial_admits(agent, order, message)))
+        return;
     /* After a reconnection the last order comes again. */
-    if (attempt != agent->attempt || order <= agent->order)
+    if (order <= agent->order)
         return;
     agent->order = order;
     if (order == HD_ORDER_PREPARE)
@@ -124,6 +137,7 @@ void hd_agent_leave(hd_agent *agent, int64_t grace_ms)
     int64_t deadline_ms = hd_clock_steady_ms() + grace_ms;
     if (!agent->leave_by_ms || deadline_ms < agent->leave_by_ms)
         agent->leave_by_ms = deadline_ms;
+    hd_agent_end_board(agent);
     stop(agent);
 }
 

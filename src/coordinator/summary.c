@@ -2,6 +2,7 @@
 
 #include "channel/link.h"
 #include "gpu/meter.h"
+#include "job/params.h"
 
 typedef struct {
     int pid;
@@ -137,6 +138,11 @@ static void add_reports(hd_summary *summary, int slot, int proc, json_t *event)
         if (entry && is_later(entry, json_object_get(summary->metrics, name)))
             json_object_set(summary->metrics, name, entry);
     }
+    json_t *params = hd_json_child(summary->top, "params");
+    hd_error ignored; /* only the count over all processes is left to exceed */
+    json_object_foreach (json_object_get(event, "params"), name, reported)
+        if (!json_object_get(params, name))
+            hd_params_set(params, name, reported, &ignored);
     json_t *result = json_object_get(event, "result");
     if (result)
         json_object_set(hd_json_child(summary->top, "results"),
@@ -304,13 +310,23 @@ void hd_summary_note_ranks(hd_summary *summary, const hd_layout *layout)
     }
 }
 
+void hd_summary_set(hd_summary *summary, const char *key, json_t *value)
+{
+    json_object_set_new(summary->top, key, value);
+}
+
 json_t *hd_summary_json(hd_summary *summary)
 {
     json_t *tasks = json_object_get(summary->top, "tasks");
     json_array_clear(tasks);
     for (int i = 0; i < summary->job->slot_count; i++)
         json_array_append_new(tasks, describe_task(summary, i));
-    json_object_set_new(summary->top, "metrics", last_values(summary->metrics));
+    json_t *metrics = last_values(summary->metrics);
+    /* A sweep's own metric is that of its best trial. */
+    const json_t *sweep = json_object_get(summary->top, "sweep");
+    json_object_set(metrics, hd_json_text(sweep, "metric", NULL),
+                    json_object_get(json_object_get(sweep, "best"), "value"));
+    json_object_set_new(summary->top, "metrics", metrics);
     return summary->top;
 }
 
@@ -319,6 +335,9 @@ double hd_summary_progress(const hd_summary *summary)
     const json_t *reported = json_object_get(summary->metrics, "progress");
     if (reported)
         return HD_MIN(HD_MAX(number_at(reported, VALUE), 0), 1);
+    const json_t *sweep = json_object_get(summary->top, "sweep");
+    if (sweep)
+        return (double)hd_json_int(sweep, "finished", 0) / summary->job->sweep.size;
     int all = 0, finished = 0;
     for (int slot = 0; slot < summary->job->slot_count; slot++) {
         const hd_role *role = hd_job_role_of(summary->job, slot);
@@ -333,6 +352,7 @@ json_t *hd_summary_outline(const hd_summary *summary)
     json_t *outline = hd_must(json_copy(summary->top));
     json_object_del(outline, "tasks");
     json_object_del(outline, "metrics");
+    json_object_del(outline, "params");
     json_object_del(outline, "results");
     json_object_del(outline, "restarts");
     return outline;

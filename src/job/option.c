@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/units.h"
+#include "job/params.h"
 #include "job/variables.h"
 #include "job/words.h"
 
@@ -24,6 +25,9 @@ const hd_option hd_options[] = {
     {"linger", 0, "TIME", "how long a sidecar may outlast the tasks (default 5s)",
      ROLE(DURATION, linger_ms)},
     {"name", 0, "NAME", "the run's name (default: the program's)", JOB(TEXT, name)},
+    {"param", 0, "NAME=VALUE", "record a parameter of the run; repeatable", JOB(PARAM, params)},
+    {"params", 0, NULL, NULL, JOB(PARAMS, params)},
+    {"no-export", 0, NULL, "send nothing to MLflow or Elasticsearch", JOB(SWITCH, no_export)},
     {"on", 0, "ENGINE", "where to run: local (default), yarn, slurm or spark", JOB(TEXT, engine)},
     {"queue", 0, "QUEUE", "queue, on a cluster", JOB(TEXT, queue)},
     {"tag", 0, "TAG", "a tag of the application, on YARN; repeatable", JOB(LIST, tags)},
@@ -57,6 +61,9 @@ const hd_option hd_options[] = {
     {"ship", 0, NULL, "ship the active environment and the project here", JOB(SWITCH, ship)},
     {"input", 0, "FILE", "keep this in the record, as $HOWDAH_RUN_DIR/input", JOB(PATH, input)},
     {"output", 0, "PATH", "save this file or folder in the record; repeatable", JOB(LIST, outputs)},
+    {"tensorboard", 0, NULL, "start TensorBoard on HOWDAH_LOGDIR, and print its URL",
+     JOB(SWITCH, tensorboard)},
+    {"guest", 0, NULL, NULL, JOB(TEXT, guest)},
     {"mute", 0, "PATTERN", "record, but do not print, logs like '*.1.stdout'; repeatable",
      JOB(LIST, muted)},
     {"checkpoint-dir", 0, "URL", "HOWDAH_CHECKPOINT_DIR (default: in the record)",
@@ -78,6 +85,33 @@ const hd_option hd_options[] = {
     {"interface", 0, "NAME", "network interface for the gang (default: found out)",
      JOB(TEXT, interface)},
     {"port-range", 0, "FIRST-LAST", "ports for the tasks and trackers", JOB(PORTS, ports)},
+    {"vary", 0, "NAME=VALUES", "a parameter, and its choices or its range; repeatable",
+     JOB(LIST, sweep.vary)},
+    {"minimize", 0, "METRIC", "the best trial has the lowest last value of this",
+     JOB(TEXT, sweep.minimize)},
+    {"maximize", 0, "METRIC", "or the highest", JOB(TEXT, sweep.maximize)},
+    {"method", 0, "NAME", "grid, random or evolution (default: a grid, if there is one)",
+     JOB(TEXT, sweep.method)},
+    {"trials", 0, "N", "search at random, with this many trials (default 10)",
+     JOB(COUNT, sweep.trials), 1, HD_MOST_TRIALS},
+    {"parallel", 0, "N", "trials at a time (default 1)", JOB(COUNT, sweep.parallel), 1,
+     HD_MOST_TASKS},
+    {"seed", 0, "N", "makes the search repeatable (default: drawn, and recorded)",
+     JOB(COUNT, sweep.seed), 0, INT64_MAX},
+    {"trial-timeout", 0, "TIME", "fail a trial that takes longer",
+     JOB(DURATION, sweep.trial_timeout_ms)},
+    {"halve-after", 0, "STEPS", "stop the worse trials at this step, and at later rungs",
+     JOB(COUNT, sweep.halve_after), 1, INT64_C(1) << 53},
+    {"halving-factor", 0, "N", "1 in N goes on, to a rung N times as far (default 3)",
+     JOB(COUNT, sweep.halving_factor), 2, 100},
+    {"population", 0, "N", "trials in each generation of an evolution (default 10)",
+     JOB(COUNT, sweep.population), 4, HD_MOST_TRIALS},
+    {"generations", 0, "N", "after the first, which is random (default 10)",
+     JOB(COUNT, sweep.generations), 0, HD_MOST_TRIALS},
+    {"mutation", 0, "F", "how far evolution steps, from 0 to 2 (default 0.5)",
+     JOB(TEXT, sweep.mutation)},
+    {"crossover", 0, "P", "how likely a parameter is to change (default 0.7)",
+     JOB(TEXT, sweep.crossover)},
     {0},
 };
 
@@ -236,6 +270,9 @@ static int set_field(void *field, const hd_option *option, const char *text, con
         return hd_words_split(text, field, err);
     case HD_OPTION_ENV:
         return hd_variables_add(*(json_t **)field, text, err);
+    case HD_OPTION_PARAMS:
+    case HD_OPTION_PARAM:
+        return hd_params_add(*(json_t **)field, text, err);
     case HD_OPTION_ENV_FILE: {
         HD_AUTO(text) char *path = base ? hd_path_absolute(text, base) : hd_copy(text);
         return hd_variables_load(*(json_t **)field, path, err);
@@ -322,6 +359,12 @@ bool hd_option_is_field_of(const hd_option *option, bool is_role)
     return (option->scope != HD_IN_JOB) == is_role;
 }
 
+bool hd_option_is_for_sweeps(const hd_option *option)
+{
+    return option->scope == HD_IN_JOB && option->offset >= offsetof(hd_job, sweep) &&
+           option->offset < offsetof(hd_job, sweep) + sizeof(hd_sweep);
+}
+
 void hd_options_init(void *owner, bool is_role)
 {
     for (const hd_option *option = hd_options; option->name; option++) {
@@ -329,7 +372,7 @@ void hd_options_init(void *owner, bool is_role)
         hd_option_type type = option->type;
         if (!hd_option_is_field_of(option, is_role))
             continue;
-        if (type == HD_OPTION_ENV)
+        if (type == HD_OPTION_ENV || type == HD_OPTION_PARAMS)
             *(json_t **)field = hd_must(json_object());
         if (type == HD_OPTION_COUNT || type == HD_OPTION_MIB || type == HD_OPTION_DURATION ||
             type == HD_OPTION_KIND)
@@ -344,7 +387,7 @@ void hd_options_clear(void *owner, bool is_role)
         hd_option_type type = option->type;
         if (!hd_option_is_field_of(option, is_role))
             continue;
-        if (type == HD_OPTION_ENV)
+        if (type == HD_OPTION_ENV || type == HD_OPTION_PARAMS)
             json_decref(*(json_t **)field);
         if (type == HD_OPTION_TEXT || type == HD_OPTION_PATH || type == HD_OPTION_PROGRAM ||
             type == HD_OPTION_SOURCE)

@@ -21,6 +21,8 @@ typedef enum {
     HD_OPTION_COMMAND,  /* hd_strings; text is split into words */
     HD_OPTION_ENV,      /* json_t *; each use adds NAME=VALUE or NAME */
     HD_OPTION_ENV_FILE, /* adds to the env field, and is not stored itself */
+    HD_OPTION_PARAMS,   /* json_t *; each use adds NAME=VALUE */
+    HD_OPTION_PARAM,    /* the same, and is not stored itself */
 } hd_option_type;
 
 typedef enum {
@@ -68,6 +70,8 @@ json_t *hd_job_to_json_with_secrets(const hd_job *job);
 
 /* Whether its field is in an hd_role or, with is_role false, in an hd_job. */
 bool hd_option_is_field_of(const hd_option *option, bool is_role);
+
+bool hd_option_is_for_sweeps(const hd_option *option);
 
 /* For the constructors and destructors of hd_job and hd_role. */
 void hd_options_init(void *owner, bool is_role);

@@ -35,6 +35,10 @@ static json_t *field_to_json(const void *field, hd_option_type type)
         return ((const hd_strings *)field)->count ? hd_json_strings(field) : NULL;
     case HD_OPTION_ENV:
         return hd_variables_redacted(*(json_t *const *)field);
+    case HD_OPTION_PARAMS:
+        return json_object_size(*(json_t *const *)field) ? json_copy(*(json_t *const *)field)
+                                                         : NULL;
+    case HD_OPTION_PARAM:
     case HD_OPTION_ENV_FILE:
         return NULL;
     }
@@ -57,8 +61,11 @@ json_t *hd_job_to_json(const hd_job *job)
     json_t *object = hd_must(json_pack("{si}", "format", HD_FORMAT));
     add_fields(object, job, false);
     json_t *roles = hd_json_child(object, "roles");
-    for (int i = 0; i < job->role_count; i++)
-        add_fields(hd_json_child(roles, job->roles[i].name), &job->roles[i], true);
+    for (int i = 0; i < job->role_count; i++) {
+        hd_role role = job->roles[i];
+        role.instances /= job->lanes ?: 1;
+        add_fields(hd_json_child(roles, role.name), &role, true);
+    }
     return object;
 }
 

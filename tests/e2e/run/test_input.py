@@ -46,7 +46,7 @@ from support import ROOT
         ("run ./plain", 126, "cannot be run", "chmod +x"),
         ("rnu true", 2, 'unknown command "rnu"', 'did you mean "run"'),
         ("stop", 2, "needs more arguments", "usage: howdah stop RUN"),
-        ("ls extra", 2, 'unexpected argument "extra"', "usage"),
+        ("show last extra", 2, 'unexpected argument "extra"', "usage"),
     ],
 )
 def test_refused_before_anything_starts(howdah, args, status, cause, fix):
@@ -114,7 +114,7 @@ def test_a_dry_run_starts_nothing_and_prints_a_job_file(howdah):
 
 def test_every_command_has_examples_and_every_flag_is_in_the_manual(howdah):
     manual = (ROOT / "docs" / "reference.md").read_text()
-    for command in ["run", "ls", "show", "logs", "attach", "stacks", "stop", "rerun", "rm"]:
+    for command in ["run", "ls", "show", "logs", "attach", "stacks", "stop", "rerun", "rm", "ui"]:
         text = howdah(command, "--help").stdout
         assert f"  {command} " in howdah("--help").stdout
         assert "howdah" in text.split("Examples:")[1]
