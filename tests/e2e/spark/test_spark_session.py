@@ -172,3 +172,10 @@ def test_executors_that_never_come_are_named_at_the_deadline(sessions, bare, cap
     assert howdah.Run().summary()["exit_status"] == 124
     assert "can run 2 of the 4 tasks at a time" in capfd.readouterr().err
     assert howdah.run(["true"], on="spark", n=2, **bare) == [None, None]
+
+
+def test_hops_launchers_take_the_session_first(session, bare):
+    logdir = howdah.experiment.launch(session, lambda lr: 2 * lr, {"lr": [0.25]}, **bare)
+    summary = howdah.Run().summary()
+    assert (summary["engine"], summary["metrics"]) == ("spark", {"metric": 0.5})
+    assert logdir == f"{summary['dir']}/logdir"

@@ -7,8 +7,9 @@ import json
 import psutil
 import pytest
 from applications import ended, in_container, places, roles, running, sh, until
+from boards import Browser, url_in
 from servers import Yarn, own_cluster
-from support import wait_for
+from support import tools, wait_for
 
 pytestmark = [pytest.mark.full, pytest.mark.timeout(600)]
 
@@ -115,6 +116,25 @@ def test_yarns_own_kill_leaves_no_process_and_a_true_record(howdah, yarn):
     wait_for(lambda: not tasks_left(howdah) and not roles(run))
     assert '"status": "stopped"' in howdah("fs", "cat", f"{run['dir']}/run.json").stdout
     assert "killed by user" in howdah.show()["cause"]["message"]
+
+
+def test_tensorboard_outlives_an_application_master_and_goes_with_yarns_kill(howdah, yarn):
+    python = tools("tensorboard") / "bin/python"
+    client = howdah.start("run", *sh("sleep 600", "--tensorboard", "--python", python))
+    url = url_in(client.stderr)
+    run = running(howdah)
+
+    def endpoint():
+        return howdah("fs", "cat", f"{run['dir']}/TensorBoard.task0", status=None).stdout
+
+    wait_for(lambda: endpoint() == url)
+    kill(roles(run, "co"))
+    assert url_in(client.stderr) == url
+    wait_for(lambda: endpoint() == url)
+    assert b"TensorBoard" in Browser(url).page
+    yarn.kill(run["application"])
+    assert client.wait(60) == 130 and not endpoint()
+    wait_for(lambda: not howdah.processes())
 
 
 class TestOnAClusterOfTheirOwn:
