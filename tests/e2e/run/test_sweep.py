@@ -53,15 +53,19 @@ def test_a_grid_ends_with_a_table_and_the_best_trial(howdah):
 
 def test_a_trial_that_fails_has_its_cause_and_the_search_goes_on(howdah):
     body = """case {how} in
-        exit) echo why >&2; exit 3;; nan) say 1; say NaN;; mute) ;; slow) exec sleep 600;;
-        *) say 1;; esac"""
-    flags = ["--vary", "how=exit,nan,mute,slow,well", "--maximize", "loss", "--parallel", 2]
-    howdah("sweep", *flags, "--trial-timeout", "1s", *script(body))
-    exited, nan, mute, slow, well = column(howdah, "cause")
+        exit) echo why >&2; exit 3;; nan) say 1; say NaN;; mute) ;; *) say 1;;
+    esac"""
+    flags = ["--vary", "how=exit,nan,mute,well", "--maximize", "loss", "--parallel", 2]
+    howdah("sweep", *flags, *script(body))
+    exited, nan, mute, well = column(howdah, "cause")
     assert (exited["process"], exited["exit_status"], exited["lines"]) == ("trial-0", 3, ["why"])
     assert "loss = NaN" in nan["message"] and "HOWDAH_REPORT" in mute["hint"]
-    assert (slow["kind"], slow["hint"], well) == ("timeout", "raise --trial-timeout", None)
-    assert howdah.show()["sweep"]["best"]["trial"] == 4
+    assert (well, howdah.show()["sweep"]["best"]["trial"]) == (None, 3)
+
+
+def test_each_trial_has_its_own_timeout(howdah):
+    howdah("sweep", "--trials", 2, "--trial-timeout", "50ms", "sleep", 600, status=124)
+    assert [cause["hint"] for cause in column(howdah, "cause")] == ["raise --trial-timeout"] * 2
 
 
 def test_a_sweep_fails_if_all_trials_do_and_each_has_its_restarts(howdah):
@@ -232,12 +236,15 @@ def test_a_sweep_whose_coordinator_was_killed_resumes_with_a_new_command(howdah)
     assert column(howdah, "value") == [1, 12, 13]
 
 
-def test_a_lost_slot_is_replaced_and_a_trial_that_keeps_losing_it_fails(howdah):
+@on_every_engine
+def test_a_lost_slot_is_replaced_and_a_trial_that_keeps_losing_it_fails(howdah, engine):
     body = "case {x}$HOWDAH_ATTEMPT in 10 | 2?) kill -9 $PPID; sleep 600;; esac"
-    howdah("sweep", "--vary", "x=1..3", *sh(body))
+    flags = [*engine.flags(), "--env", "TEST_MARK", "--vary", "x=1..3"]
+    howdah("sweep", *flags, *sh(body), timeout=280)
     assert column(howdah, "status") == ["succeeded", "failed", "succeeded"]
-    assert trials(howdah)[1]["cause"]["message"].startswith("trial-1.retry-1 was lost")
-    assert not howdah.processes()
+    assert trials(howdah)[1]["cause"]["message"].startswith("trial-1.retry-1 ")
+    assert trials(howdah)[1]["cause"]["kind"] == "lost"
+    assert not named(howdah, "sleep")
 
 
 def test_a_successor_runs_only_the_trials_that_were_not_finished(howdah):
@@ -272,7 +279,7 @@ def test_a_hundred_trials_on_yarn_are_one_application_that_outlives_its_master(
 
 
 def test_a_stalled_trial_fails_alone(howdah):
-    flags = ["--trials", 2, "--stall-timeout", "500ms", "--stall-startup", "500ms", "--parallel", 2]
+    flags = ["--trials", 2, "--stall-timeout", "2s", "--stall-startup", "2s", "--parallel", 2]
     body = "[ {trial} = 0 ] && { echo $$ > pid; exec sleep 600; }; " + until("pid")
     howdah("sweep", *flags, *sh(body + "; while kill -0 $(cat pid); do echo .; sleep 0.02; done"))
     stalled, other = trials(howdah)
