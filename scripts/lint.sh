@@ -30,6 +30,7 @@ if $fix; then
 fi
 failed=()
 on '\.[ch]$' clang-format --dry-run --Werror || failed+=(clang-format)
+on '^src/.*\.[ch]$' bash scripts/layers.sh || failed+=(layers)
 on '\.py$' "$bin/ruff" check -q || failed+=(ruff)
 on '\.py$' "$bin/ruff" format -q --diff || failed+=("ruff format")
 # One run a folder, since scripts in different folders may share a name.

@@ -17,5 +17,12 @@ endforeach()
 add_executable(howdah-durable ${PROJECT_SOURCE_DIR}/src/cli/main.c engine/durable.c)
 target_link_libraries(howdah-durable PRIVATE howdah_core)
 
+# The same for a cluster, which tests/e2e/hosts.py manages.
+add_executable(howdah-hosts ${PROJECT_SOURCE_DIR}/src/cli/main.c engine/hosts.c)
+target_link_libraries(howdah-hosts PRIVATE howdah_core)
+
+add_executable(crowd engine/crowd.c)
+target_link_libraries(crowd PRIVATE howdah_core)
+
 add_executable(hadoop-probe hadoop/probe.c)
 target_link_libraries(hadoop-probe PRIVATE howdah_core)

@@ -32,6 +32,13 @@ def require_task(what: str) -> None:
         )
 
 
+def _cluster() -> str:
+    if "HOWDAH_CLUSTER" in os.environ:
+        return os.environ["HOWDAH_CLUSTER"]
+    with open(os.environ["HOWDAH_CLUSTER_FILE"]) as file:
+        return file.read()
+
+
 def context() -> Context:
     """This process's place in its run."""
     require_task("howdah.context()")
@@ -45,7 +52,7 @@ def context() -> Context:
         rank=int(env["HOWDAH_RANK"]) if "HOWDAH_RANK" in env else None,
         world_size=int(env["HOWDAH_WORLD_SIZE"]),
         local_rank=int(env["HOWDAH_LOCAL_RANK"]),
-        cluster=json.loads(env["HOWDAH_CLUSTER"]),
+        cluster=json.loads(_cluster()),
         logdir=env["HOWDAH_LOGDIR"],
         checkpoint_dir=env["HOWDAH_CHECKPOINT_DIR"],
     )

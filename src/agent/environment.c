@@ -4,6 +4,10 @@
 #include "agent/gpus.h"
 #include "agent/node.h"
 #include "agent/stacks.h"
+#include "base/file.h"
+
+/* Linux refuses to start a program that has a longer NAME=VALUE. */
+enum { LONGEST_VARIABLE = (128 << 10) - 1 };
 
 char *hd_child_report_path(const hd_child *child)
 {
@@ -127,6 +131,25 @@ static void warn_of_overridden(hd_agent *agent, json_t *variables, const hd_env 
     }
 }
 
+/* Those that describe the cluster grow with it. If this fails, the process does not start. */
+static void move_to_file(const hd_child *child, const char *name, hd_env *env)
+{
+    const char *value = hd_env_get(env, name);
+    HD_AUTO(text) char *pointer = hd_format("%s_FILE", name);
+    if (!value || strlen(name) + 1 + strlen(value) <= LONGEST_VARIABLE)
+        return;
+    HD_AUTO(text)
+    char *path =
+        hd_format("%s/.python/%s.%s", child->agent->node->setup->run->dir, child->name.text, name);
+    hd_error err;
+    if (hd_file_replace(path, value, strlen(value), 0600, &err) < 0) {
+        hd_agent_warn(child->agent, "%s is too long for a variable: %s", name, err.text);
+        return;
+    }
+    hd_env_set(env, pointer, path);
+    hd_env_set(env, name, NULL);
+}
+
 void hd_agent_environment(const hd_agent *agent, hd_env *env)
 {
     add_all(env, agent->node->job->env);
@@ -150,6 +173,8 @@ void hd_child_environment(const hd_child *child, const json_t *order, hd_env *en
     add_engines(child, order, env);
     add_frameworks(child, order, env);
     add_all(env, hd_companion_variables(child));
+    move_to_file(child, "HOWDAH_CLUSTER", env);
+    move_to_file(child, "TF_CONFIG", env);
     if (hd_agent_speaks_for_role(agent) && child == agent->children) {
         warn_of_overridden(child->agent, node->job->env, env);
         warn_of_overridden(child->agent, agent->role->env, env);

@@ -85,6 +85,15 @@ def _offer_stack(path: str) -> None:
         pass
 
 
+def _load_long_variables() -> None:
+    for name in ("HOWDAH_CLUSTER", "TF_CONFIG"):
+        path = os.environ.get(f"{name}_FILE")
+        if path and name not in os.environ:
+            with open(path) as file:
+                os.environ[name] = file.read()
+            os.unsetenv(name)  # It stays in os.environ alone, so that programs can still start.
+
+
 def _step_aside() -> None:
     here = os.path.dirname(__file__)
     sys.path[:] = [entry for entry in sys.path if entry != here]
@@ -104,4 +113,5 @@ if _AGENT:
     sys.excepthook = _hook
     sys.last_traceback = _Tripwire()  # type: ignore[assignment]
     _offer_stack(os.environ.get("HOWDAH_STACK", ""))
+    _load_long_variables()
 _step_aside()

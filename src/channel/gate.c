@@ -3,18 +3,21 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <event2/buffer.h>
+#include <event2/bufferevent.h>
 #include <event2/listener.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "channel/lobby.h"
 #include "fs/url.h"
 
 enum {
     TOKEN_LETTERS = 32,
     LONGEST_HEADERS = 64 << 10, /* a browser sends the cookies of every port on the host */
-    LONGEST_POST = 16 << 20,
+    LONGEST_POST = 1 << 20,     /* it is read before its token is seen */
+    LOBBY_SEATS = 64,
     IDLE_S = 120,
     BACKLOG = 128,
     SEE_OTHER = 303,
@@ -27,6 +30,10 @@ struct hd_gate {
     char *host, *token;
     hd_gate_handler *handle;
     void *context;
+    hd_lobby *lobby;
+    struct evconnlistener *listener;
+    struct bufferevent *newcomer;
+    struct event *seating;
 };
 
 char *hd_gate_new_token(void)
@@ -159,6 +166,10 @@ static void trade_token_for_cookie(const hd_gate *gate, struct evhttp_request *r
 
 static void let_in(const hd_gate *gate, struct evhttp_request *request)
 {
+    struct evhttp_connection *connection = evhttp_request_get_connection(request);
+    if (gate->token)
+        hd_lobby_admit(gate->lobby,
+                       bufferevent_getfd(evhttp_connection_get_bufferevent(connection)));
     struct evkeyvalq *headers = evhttp_request_get_input_headers(request);
     while (evhttp_remove_header(headers, "Cookie") == 0 ||
            evhttp_remove_header(headers, "Authorization") == 0)
@@ -186,6 +197,26 @@ static void on_request(struct evhttp_request *request, void *context)
                     "with ?token=...");
 }
 
+HD_CALLBACK(on_seating)
+{
+    hd_gate *gate = context;
+    hd_lobby_enter(gate->lobby, bufferevent_getfd(gate->newcomer));
+    bufferevent_decref(HD_TAKE(gate->newcomer));
+    evconnlistener_enable(gate->listener);
+}
+
+/* libevent tells of a connection only here, before it has a socket. No other is accepted until the
+ * loop has turned, which also closes the one that lost its seat. */
+static struct bufferevent *on_connection(struct event_base *loop, void *context)
+{
+    hd_gate *gate = context;
+    gate->newcomer = hd_must(bufferevent_socket_new(loop, -1, 0));
+    bufferevent_incref(gate->newcomer);
+    evconnlistener_disable(gate->listener);
+    hd_loop_soon(gate->seating);
+    return gate->newcomer;
+}
+
 hd_gate *hd_gate_open(struct event_base *loop, const hd_gate_setup *setup, hd_error *err)
 {
     const char *address = setup->address ?: "127.0.0.1";
@@ -205,12 +236,16 @@ hd_gate *hd_gate_open(struct event_base *loop, const hd_gate_setup *setup, hd_er
                       .host = hd_copy(setup->host ?: address),
                       .token = hd_copy(setup->token),
                       .handle = setup->handle,
-                      .context = setup->context};
+                      .context = setup->context,
+                      .lobby = hd_lobby_new(LOBBY_SEATS),
+                      .listener = listener,
+                      .seating = hd_loop_timer(loop, on_seating, gate)};
     evhttp_set_allowed_methods(gate->http, EVHTTP_REQ_GET | EVHTTP_REQ_HEAD |
                                                (setup->takes_posts ? EVHTTP_REQ_POST : 0));
     evhttp_set_max_headers_size(gate->http, LONGEST_HEADERS);
     evhttp_set_max_body_size(gate->http, setup->takes_posts ? LONGEST_POST : 0);
     evhttp_set_timeout(gate->http, IDLE_S);
+    evhttp_set_bevcb(gate->http, on_connection, gate);
     evhttp_set_gencb(gate->http, on_request, gate);
     hd_must(evhttp_bind_listener(gate->http, listener));
     return gate;
@@ -221,6 +256,10 @@ void hd_gate_close(hd_gate *gate)
     if (!gate)
         return;
     evhttp_free(gate->http);
+    if (gate->newcomer)
+        bufferevent_decref(gate->newcomer);
+    event_free(gate->seating);
+    hd_lobby_free(gate->lobby);
     hd_port_release(&gate->port);
     free(gate->host);
     free(gate->token);

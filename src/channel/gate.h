@@ -26,7 +26,7 @@ typedef struct {
      * or any numeric address, with any port, so that it works through a tunnel. */
     const char *host;
     const char *token; /* letters and digits; NULL lets everyone in */
-    bool takes_posts;  /* of up to 16 MiB; otherwise only GET and HEAD */
+    bool takes_posts;  /* of up to 1 MiB; otherwise only GET and HEAD */
     hd_gate_handler *handle;
     void *context;
 } hd_gate_setup;

@@ -8,6 +8,8 @@
 
 /* On the wire, how many bytes follow the line; in a message that was received, those bytes. */
 #define PAYLOAD "payload"
+/* Another key for the receiver to put them under. */
+#define PAYLOAD_KEY "payload_is"
 
 enum { CONGESTED_BYTES = 64 << 10 };
 
@@ -38,7 +40,8 @@ static int write_some(hd_link *link)
 {
     if (!link->tls)
         return evbuffer_write(link->out, link->fd);
-    ssize_t len = (ssize_t)HD_MIN(evbuffer_get_length(link->out), (size_t)HD_TLS_RECORD);
+    size_t first = evbuffer_get_contiguous_space(link->out);
+    ssize_t len = (ssize_t)HD_MIN(first ?: evbuffer_get_length(link->out), (size_t)HD_TLS_RECORD);
     ssize_t sent = hd_tls_write(link->tls, evbuffer_pullup(link->out, len), len);
     return sent < 0 ? -1 : evbuffer_drain(link->out, sent);
 }
@@ -69,7 +72,7 @@ static bool take_payload(hd_link *link, size_t len)
     if (evbuffer_get_length(link->in) < len)
         return false;
     const char *bytes = (const char *)evbuffer_pullup(link->in, (ssize_t)len);
-    json_object_set_new(link->waiting, PAYLOAD, json_stringn_nocheck(bytes, len));
+    json_object_set_new(link->waiting, hd_json_text(link->waiting, PAYLOAD_KEY, PAYLOAD), json_stringn_nocheck(bytes, len));
     evbuffer_drain(link->in, len);
     return true;
 }
@@ -181,6 +184,28 @@ void hd_link_send_with(hd_link *link, json_t *message, const void *payload, size
     hd_link_send(link, message);
     if (link && len)
         evbuffer_add(link->out, payload, len);
+}
+
+static void release_shared(const void *bytes, size_t len, void *string)
+{
+    (void)bytes;
+    (void)len;
+    json_decref(string);
+}
+
+void hd_link_send_sharing(hd_link *link, json_t *message, const char *key)
+{
+    json_t *string = json_object_get(message, key);
+    size_t len = link ? json_string_length(string) : 0;
+    if (len) {
+        json_incref(string);
+        json_object_del(message, key);
+        hd_json_set_int(message, PAYLOAD, (int64_t)len);
+        hd_json_set_text(message, PAYLOAD_KEY, key);
+    }
+    hd_link_send(link, message);
+    if (len)
+        evbuffer_add_reference(link->out, json_string_value(string), len, release_shared, string);
 }
 
 const char *hd_message_payload(const json_t *message, size_t *len)

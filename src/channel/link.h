@@ -35,6 +35,10 @@ void hd_link_send(hd_link *link, const json_t *message);
 void hd_link_send_with(hd_link *link, json_t *message, const void *payload, size_t len);
 const char *hd_message_payload(const json_t *message, size_t *len);
 
+/* As hd_link_send, but a string under this key is not copied, so that many links can hold it at
+ * once. It is taken out of the message, and the receiver finds it there again. */
+void hd_link_send_sharing(hd_link *link, json_t *message, const char *key);
+
 /* Sends now what would otherwise wait for the end of this turn of the loop. */
 void hd_link_flush(hd_link *link);
 

@@ -8,8 +8,7 @@
 
 static const hd_flag help_flags[] = {{"help", 'h', NULL, "show this help"}, {0}};
 
-/* The command's flags, one after another; NULL past the last. */
-static const hd_flag *flag_at(const hd_command *command, size_t index)
+const hd_flag *hd_command_flag(const hd_command *command, size_t index)
 {
     const hd_flag *tables[] = {command->more_flags ? command->more_flags() : NULL, command->flags,
                                help_flags};
@@ -53,7 +52,7 @@ static void print_help(const hd_command *command, FILE *out)
     } else {
         fputs("\nOptions:\n", out);
         const hd_flag *flag;
-        for (size_t i = 0; (flag = flag_at(command, i)); i++) {
+        for (size_t i = 0; (flag = hd_command_flag(command, i)); i++) {
             char letter[] = {'-', flag->letter, ',', '\0'};
             HD_AUTO(text) char *form = hd_format("%s %s", flag->name, flag->value ?: "");
             fprintf(out, "  %3s --%-21s %s\n", flag->letter ? letter : "", form, flag->help);
@@ -67,7 +66,7 @@ static int refuse_flag(const hd_command *command, const char *word, hd_error *er
 {
     HD_AUTO(strings) hd_strings names = {0};
     const hd_flag *flag;
-    for (size_t i = 0; (flag = flag_at(command, i)); i++)
+    for (size_t i = 0; (flag = hd_command_flag(command, i)); i++)
         hd_strings_take(&names, hd_format("--%s", flag->name));
     HD_AUTO(text) char *name = hd_copy_part(word, strcspn(word, "="));
     hd_refuse_unknown(err, "option", name, &names);
@@ -83,7 +82,7 @@ static int refuse_flag(const hd_command *command, const char *word, hd_error *er
 static const hd_flag *find_flag(const hd_command *command, const char *name, size_t len)
 {
     const hd_flag *flag;
-    for (size_t i = 0; (flag = flag_at(command, i)); i++)
+    for (size_t i = 0; (flag = hd_command_flag(command, i)); i++)
         if (len ? strncmp(flag->name, name, len) == 0 && !flag->name[len] : flag->letter == *name)
             return flag;
     return NULL;

@@ -56,6 +56,12 @@ typedef struct hd_command {
     const struct hd_command *const *subcommands;
 } hd_command;
 
+/* The one that has all others as its subcommands. */
+extern const hd_command hd_command_howdah;
+
+/* The command's flags, one after another, with --help last; NULL past that. */
+const hd_flag *hd_command_flag(const hd_command *command, size_t index);
+
 /* Parses the words after the command's name, runs it or shows its help, prints any error, and
  * returns the exit status. */
 int hd_command_execute(const hd_command *command, int argc, char **argv);

@@ -8,14 +8,12 @@
 #include "cli/command.h"
 #include "client/caller.h"
 
-extern const hd_command hd_command_run, hd_command_ls, hd_command_show, hd_command_logs,
-    hd_command_attach, hd_command_stop, hd_command_rerun, hd_command_rm;
-extern const hd_command hd_command_fs, hd_command_node, hd_command_stacks, hd_command_doctor;
-extern const hd_command hd_command_dmlc_submit, hd_command_torchrun, hd_command_tracker;
-extern const hd_command hd_command_sweep;
-extern const hd_command hd_command_ui;
-extern const hd_command hd_command_pack, hd_command_unpack, hd_command_gc;
-extern const hd_command hd_command_export, hd_command_board;
+extern const hd_command hd_command_run, hd_command_sweep, hd_command_ls, hd_command_show,
+    hd_command_logs, hd_command_ui, hd_command_attach, hd_command_stacks, hd_command_stop,
+    hd_command_rerun, hd_command_rm, hd_command_export, hd_command_board, hd_command_node,
+    hd_command_pack, hd_command_unpack, hd_command_gc, hd_command_fs, hd_command_doctor,
+    hd_command_dmlc_submit, hd_command_torchrun, hd_command_tracker, hd_command_completions,
+    hd_command_complete, hd_command_man;
 
 static const hd_command *const commands[] = {
     &hd_command_run,
@@ -40,10 +38,13 @@ static const hd_command *const commands[] = {
     &hd_command_dmlc_submit,
     &hd_command_torchrun,
     &hd_command_tracker,
+    &hd_command_completions,
+    &hd_command_complete,
+    &hd_command_man,
     NULL,
 };
 
-static const hd_command howdah = {
+const hd_command hd_command_howdah = {
     .name = "howdah",
     .summary = "Howdah starts a gang of training processes, watches it, and records what happened.",
     .usage = "COMMAND [options]      (howdah COMMAND --help, howdah --version)",
@@ -70,7 +71,7 @@ int main(int argc, char **argv)
     if (argc == 2 && hd_equal(argv[1], "--version"))
         puts("howdah " HD_VERSION);
     else
-        status = hd_command_execute(&howdah, argc - 1, argv + 1);
+        status = hd_command_execute(&hd_command_howdah, argc - 1, argv + 1);
     if (fflush(stdout) != 0 && errno != EPIPE && status == 0) {
         hd_error err;
         hd_fail(&err, errno, NULL, "writing to standard output");

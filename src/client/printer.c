@@ -36,7 +36,7 @@ struct hd_printer {
     hd_give_up *give_up;
     void *context;
     hd_printed_log *logs;
-    bool is_terminal[3];
+    bool is_terminal[3], keeps_colours;
     int problem[3];
     int bar_fd; /* where a drawing is on the screen, or 0 */
     int fd;     /* that the buffer is for */
@@ -52,6 +52,7 @@ hd_printer *hd_printer_new(bool raw, hd_give_up *give_up, void *context)
                             give_up,
                             context,
                             .is_terminal = {false, !dumb && isatty(1), !dumb && isatty(2)},
+                            .keeps_colours = !hd_getenv("NO_COLOR"),
                             .buffer = hd_resize(NULL, CHUNK, 1),
                             .chunk = hd_resize(NULL, CHUNK, 1),
                             .line = hd_resize(NULL, SHORT, 1)};
@@ -176,13 +177,13 @@ static int put_again(hd_printer *printer, const hd_printed_log *log, span bytes,
     return 0;
 }
 
-/* Keeps colours, and drops what moves or hides the cursor: the screen is shared. In place. */
-static size_t drop_cursor_controls(char *text, size_t len)
+/* Drops what moves or hides the cursor, since the screen is shared. In place. */
+static size_t drop_controls(char *text, size_t len, bool keeps_colours)
 {
     char *out = text;
     for (const char *at = text, *end = text + len; at < end;) {
         size_t escape = hd_text_escape_length(at, end - at);
-        if (escape && at[escape - 1] != 'm')
+        if (escape && !(keeps_colours && at[escape - 1] == 'm'))
             at += escape;
         else
             *out++ = *at++;
@@ -223,7 +224,7 @@ static int print(hd_printer *printer, const hd_printed_log *log, span earlier, c
         if (gathered < 0)
             return -1;
         rest = printer->line;
-        len = drop_cursor_controls(printer->line, gathered);
+        len = drop_controls(printer->line, gathered, printer->keeps_colours);
         earlier.start = earlier.end;
         if (as != LINE && is_blank(rest, len))
             return 0;

@@ -1,16 +1,23 @@
 /* Links to agents and clients: what is let in, and what is sent out. */
 #include <errno.h>
+#include <inttypes.h>
 
 #include "channel/address.h"
 #include "coordinator/state.h"
 
 /* After a link has closed, for the agent to come back or the engine to say why it is gone. */
 enum { HUNG_UP_BEATS = 2 };
+/* A handshake needs its seat for two turns of the loop and a round trip. If files allow, the whole
+ * gang has seats besides the spare ones, since it arrives at once. */
+enum { ACCEPTS_IN_A_TURN = 32, SPARE_SEATS = 512 };
+/* For the record, the engine, a service, clients, and a page with its own lobby. */
+enum { OTHER_FILES = 256 };
 
 struct hd_peer {
     hd_coordinator *coordinator;
     hd_link *link;
-    int slot; /* -1 unless it is an agent */
+    int slot;     /* -1 unless it is an agent */
+    int lobby_fd; /* -1 once it has spoken, which takes the secret */
     int idle_beats;
     bool is_reader, wants_stacks;
     LIST_ENTRY(hd_peer) others;
@@ -33,7 +40,8 @@ static void send_to(const hd_peer *peer, json_t *message)
 {
     if (peer) {
         hd_json_set_int(message, "epoch", peer->coordinator->lease.epoch);
-        hd_link_send(peer->link, message);
+        /* It grows with the gang, and every agent gets it at once. */
+        hd_link_send_sharing(peer->link, message, "cluster");
     }
     json_decref(message);
 }
@@ -156,6 +164,10 @@ static void on_message(void *context, hd_link *link, json_t *message)
 {
     hd_peer *peer = context;
     hd_coordinator *self = peer->coordinator;
+    if (message && peer->lobby_fd >= 0) {
+        hd_lobby_admit(self->lobby, peer->lobby_fd);
+        peer->lobby_fd = -1;
+    }
     if (message && peer->slot >= 0)
         hd_json_set_int(message, "slot", peer->slot);
     if (!message || !hd_event_fits(self->job, message)) {
@@ -193,7 +205,7 @@ static void on_message(void *context, hd_link *link, json_t *message)
 static hd_peer *add_peer(hd_coordinator *self, int fd)
 {
     hd_peer *peer = HD_NEW(hd_peer);
-    *peer = (hd_peer){self, hd_link_new(self->loop, fd, on_message, peer), .slot = -1};
+    *peer = (hd_peer){self, hd_link_new(self->loop, fd, on_message, peer), .slot = -1, .lobby_fd = -1};
     LIST_INSERT_HEAD(&self->peers, peer, others);
     return peer;
 }
@@ -201,14 +213,34 @@ static hd_peer *add_peer(hd_coordinator *self, int fd)
 HD_CALLBACK(on_connection)
 {
     hd_coordinator *self = context;
-    for (int accepted; (accepted = hd_channel_accept(&self->listener)) >= 0;) {
-        const hd_peer *peer = add_peer(self, accepted);
-        if (self->listener.secret)
+    for (int i = 0; i < ACCEPTS_IN_A_TURN; i++) {
+        int accepted = hd_channel_accept(&self->listener);
+        /* The connection stays due, so the loop would spin. The next beat listens again. */
+        if (accepted < 0 && (errno == EMFILE || errno == ENFILE))
+            event_del(self->accepting);
+        if (accepted < 0)
+            return;
+        hd_peer *peer = add_peer(self, accepted);
+        if (self->lobby) {
             hd_link_secure(peer->link, self->listener.secret, true);
+            hd_lobby_enter(self->lobby, peer->lobby_fd = accepted);
+        }
     }
-    /* The connection stays due, so the loop would spin. The next beat listens again. */
-    if (errno == EMFILE || errno == ENFILE)
-        event_del(self->accepting);
+}
+
+/* A local run's client has checked more than this. */
+static int open_lobby(hd_coordinator *self, hd_error *err)
+{
+    int64_t limit = hd_process_raise_file_limit();
+    int64_t needed = (int64_t)self->job->slot_count + OTHER_FILES + SPARE_SEATS;
+    if (needed > limit)
+        return hd_fail(err, 0,
+                       "use fewer instances, or have the nodes' hard limit (`ulimit -Hn`) raised",
+                       "the coordinator of %d tasks needs %" PRId64
+                       " open files, and its node's limit is %" PRId64,
+                       self->job->slot_count, needed, limit);
+    self->lobby = hd_lobby_new(SPARE_SEATS + HD_MIN(limit - needed, self->job->slot_count));
+    return 0;
 }
 
 static int start_listening(hd_coordinator *self, hd_error *err)
@@ -218,7 +250,7 @@ static int start_listening(hd_coordinator *self, hd_error *err)
         return hd_net_interface_address(self->job->interface, &self->address, err) < 0
                    ? -1
                    : hd_channel_listen(&self->listener, &self->lease.address, err);
-    if (cluster->own_address(self->job, &self->address, err) < 0)
+    if (open_lobby(self, err) < 0 || cluster->own_address(self->job, &self->address, err) < 0)
         return -1;
     return hd_channel_listen_at(&self->listener, &self->address, self->job->ports,
                                 self->run->secret, &self->lease.address, err);
@@ -248,6 +280,7 @@ void hd_peers_close(hd_coordinator *self)
     hd_stacks_abandon(self);
     hd_loop_drop(&self->accepting);
     hd_channel_close(&self->listener);
+    hd_lobby_free(self->lobby);
     json_decref(self->shared);
     for (int i = 0; i < self->job->slot_count; i++)
         free(self->seats[i].place);

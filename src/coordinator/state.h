@@ -4,6 +4,7 @@
 
 #include "channel/address.h"
 #include "channel/link.h"
+#include "channel/lobby.h"
 #include "coordinator/courier.h"
 #include "coordinator/layout.h"
 #include "coordinator/summary.h"
@@ -45,6 +46,7 @@ typedef struct hd_coordinator {
     hd_address address; /* of this machine, for the agents and the frameworks */
     hd_listener listener;
     struct event *accepting;
+    hd_lobby *lobby; /* NULL unless it listens on a network */
     LIST_HEAD(, hd_peer) peers;
     hd_peer *client;
     struct hd_seat {

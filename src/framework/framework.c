@@ -12,14 +12,19 @@ static const hd_framework *const frameworks[] = {
     &hd_dmlc,  &hd_horovod,  &hd_mpi,        &none,
 };
 
+void hd_framework_list(hd_strings *names)
+{
+    for (size_t i = 0; i < HD_COUNT(frameworks); i++)
+        hd_strings_add(names, frameworks[i]->name);
+}
+
 const hd_framework *hd_framework_find(const char *name, hd_error *err)
 {
-    HD_AUTO(strings) hd_strings names = {0};
-    for (size_t i = 0; i < HD_COUNT(frameworks); i++) {
+    for (size_t i = 0; i < HD_COUNT(frameworks); i++)
         if (hd_equal(frameworks[i]->name, name))
             return frameworks[i];
-        hd_strings_add(&names, frameworks[i]->name);
-    }
+    HD_AUTO(strings) hd_strings names = {0};
+    hd_framework_list(&names);
     hd_refuse_unknown(err, "framework", name, &names);
     return NULL;
 }

@@ -92,6 +92,8 @@ typedef struct {
 
 #define HD_SIGNS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
+void hd_framework_list(hd_strings *names);
+
 /* NULL, with the nearest spelling in err, for an unknown name. */
 const hd_framework *hd_framework_find(const char *name, hd_error *err);
 

@@ -6,7 +6,7 @@
 #include "gpu/devices.h"
 #include "gpu/share.h"
 
-/* With more, HOWDAH_CLUSTER could pass the 128 KiB that Linux allows a variable. */
+/* One process is the agent of them all, and its work each second grows with their square. */
 enum { MOST_SLOTS = 2500 };
 
 static int check_devices(const hd_job *job, hd_error *err)

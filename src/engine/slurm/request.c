@@ -5,8 +5,6 @@
 #include "engine/cargo.h"
 #include "engine/slurm/slurm.h"
 
-/* With more, HOWDAH_CLUSTER could pass the 128 KiB that Linux allows a variable. */
-enum { MOST_SLOTS = 2500 };
 enum { MINUTE_MS = 60000 };
 
 static const struct {
@@ -66,9 +64,6 @@ bool hd_slurm_is_inside(const hd_job *job)
 
 int hd_slurm_check(hd_job *job, hd_error *err)
 {
-    if (job->slot_count > MOST_SLOTS)
-        return hd_refuse(err, "use fewer instances, with --procs in each",
-                         "a run on Slurm has at most %d tasks", MOST_SLOTS);
     if (!job->code && !job->ship && !hd_is_dir(job->workdir)) {
         hd_refuse(err, "name another with --workdir", "the working directory %s does not exist",
                   job->workdir);

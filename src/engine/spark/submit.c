@@ -16,8 +16,6 @@
 #include "pack/cache.h"
 #include "pack/self.h"
 
-/* With more, HOWDAH_CLUSTER could pass the 128 KiB that Linux allows a variable. */
-enum { MOST_SLOTS = 2500 };
 enum { FIRST_NEWS_MS = 20000 };
 
 char *hd_spark_default_store(hd_error *err)
@@ -48,9 +46,6 @@ static int check_settings(const hd_job *job, hd_error *err)
 
 int hd_spark_check(hd_job *job, hd_error *err)
 {
-    if (job->slot_count > MOST_SLOTS)
-        return hd_refuse(err, "use fewer instances, with --procs in each",
-                         "a run on Spark has at most %d tasks", MOST_SLOTS);
     if (check_settings(job, err) < 0)
         return hd_job_locate(job, NULL, "spark-conf", err);
     HD_AUTO(text) char *submit = NULL;

@@ -13,8 +13,6 @@
 
 /* The cluster's own limit on attempts applies if it is lower. Older failures do not count. */
 enum { MOST_ATTEMPTS = 10, FAILURES_COUNT_MS = 600000, MOST_SUBMISSIONS = 3 };
-/* With more, HOWDAH_CLUSTER could pass the 128 KiB that Linux allows a variable. */
-enum { MOST_SLOTS = 2500 };
 
 char *hd_yarn_default_store(hd_error *err)
 {
@@ -24,9 +22,6 @@ char *hd_yarn_default_store(hd_error *err)
 
 int hd_yarn_check(hd_job *job, hd_error *err)
 {
-    if (job->slot_count > MOST_SLOTS)
-        return hd_refuse(err, "use fewer instances, with --procs in each",
-                         "a run on YARN has at most %d tasks", MOST_SLOTS);
     return hd_cargo_check(job, err) < 0 ? -1 : hd_yarn_check_job(job, err);
 }
 

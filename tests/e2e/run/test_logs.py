@@ -214,6 +214,8 @@ def test_nested_bars_never_move_the_cursor_and_colours_stay(howdah):
     )
     lines = lines_by_tag(howdah("run", "cat", "bars").stdout)["worker-0"]
     assert lines == ["epoch 0", "batch 1", "batch 2", "epoch 1", "\x1b[1mbold"]
+    assert howdah("logs", env={"NO_COLOR": 1}).stdout.endswith("[worker-0] bold\n")
+    assert howdah("logs", "--raw", env={"NO_COLOR": 1}).stdout.endswith("\x1b[1mbold\n")
 
 
 def test_output_that_cannot_be_written_is_no_success(howdah):

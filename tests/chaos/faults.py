@@ -1,0 +1,108 @@
+"""Each fault, and the cause that it must be given."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Fault(NamedTuple):
+    inject: Callable
+    cause: str | None = None  # None if the run must go on as if nothing had happened
+    cuts_off: bool = False  # the victim's node may lose lines that it had not handed over
+    is_slow: bool = False  # it is found only by a long silence
+    needs_s3: bool = False
+    flags: tuple = ()
+
+
+def kill(role):
+    return lambda run: run.signal(role, "kill")
+
+
+def freeze(role):
+    return lambda run: run.signal(role, "suspend")
+
+
+def pause(role):
+    def inject(run):
+        frozen = run.signal(role, "suspend")
+        time.sleep(run.seconds)
+        if frozen:
+            with run.may_be_gone():
+                frozen.resume()
+
+    return inject
+
+
+def partition(node=None):
+    def inject(run):
+        run.network.cut(node or run.node)
+        time.sleep(run.seconds)
+        run.network.mend(node or run.node)
+
+    return inject
+
+
+def fill(disk):
+    with open(disk / "filler", "wb", 0) as filler, contextlib.suppress(OSError):
+        while filler.write(bytes(1 << 16)):
+            continue
+    return disk / "filler"
+
+
+def fill_coordinators_disk(run):
+    filler = fill(run.head_disk)
+    time.sleep(run.seconds)
+    filler.unlink()
+
+
+def fill_nodes_disk(run):
+    fill(run.node_disk)
+    time.sleep(run.seconds)
+
+
+def remove_store(run):
+    run.store_link.close()
+    time.sleep(run.seconds)
+    run.store_link.open()
+
+
+def slow_links(run):
+    for node in ("head", run.node):
+        run.network.slow(node, 512 if node == "head" else 128)
+    time.sleep(run.seconds)
+
+
+FAULTS = {
+    "raise": Fault(lambda run: (run.orders / f"raise-{run.victim}").touch(), "exception"),
+    "kill-task": Fault(kill("task"), "signal"),
+    "kill-agent": Fault(kill("agent"), "lost", cuts_off=True),
+    "kill-keeper": Fault(kill("keeper"), "lost", cuts_off=True),
+    "kill-coordinator": Fault(kill("coordinator")),
+    "kill-courier": Fault(kill("courier"), needs_s3=True),
+    "kill-client": Fault(kill("client")),
+    "pause-task": Fault(pause("task")),
+    "pause-agent": Fault(pause("agent")),
+    "pause-keeper": Fault(pause("keeper")),
+    "pause-coordinator": Fault(pause("coordinator")),
+    "pause-courier": Fault(pause("courier"), needs_s3=True),
+    "pause-client": Fault(pause("client")),
+    "freeze-task": Fault(
+        freeze("task"),
+        "stall",
+        is_slow=True,
+        flags=("--stall-timeout", "20s", "--stall-startup", "20s"),
+    ),
+    "freeze-agent": Fault(freeze("agent"), "lost", cuts_off=True, is_slow=True),
+    "freeze-keeper": Fault(freeze("keeper")),
+    "freeze-coordinator": Fault(freeze("coordinator"), is_slow=True),
+    "freeze-courier": Fault(freeze("courier"), needs_s3=True),
+    "freeze-client": Fault(freeze("client")),
+    "partition-node": Fault(partition()),
+    "partition-head": Fault(partition("head")),
+    "lose-node": Fault(lambda run: run.network.cut(run.node), "lost", cuts_off=True, is_slow=True),
+    "slow-links": Fault(slow_links),
+    "full-node": Fault(fill_nodes_disk),
+    "full-head": Fault(fill_coordinators_disk),
+    "store-away": Fault(remove_store, needs_s3=True),
+}

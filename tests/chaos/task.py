@@ -1,0 +1,48 @@
+"""A rank of a ring that steps in lock, so that it hangs or fails with its peers as training does.
+
+Its one argument is a folder, where it takes orders and notes how many lines it has printed.
+"""
+
+import itertools
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+folder = sys.argv[1]
+rank, attempt = int(os.environ["HOWDAH_RANK"]), int(os.environ["HOWDAH_ATTEMPT"])
+ring = [each.rpartition(":") for each in json.loads(os.environ["HOWDAH_CLUSTER"])["worker"]]
+ring = [(host.strip("[]"), int(port)) for host, _, port in ring]
+own = int(os.environ["HOWDAH_INDEX"])
+
+# What a careless launcher would leave behind.
+subprocess.Popen(["sleep", "3600"], start_new_session=True, stdout=subprocess.DEVNULL)
+
+family = socket.AF_INET6 if ":" in ring[own][0] else socket.AF_INET
+listener = socket.create_server(ring[own], family=family)
+while (following := socket.socket(family)).connect_ex(ring[(own + 1) % len(ring)]):
+    time.sleep(0.1)
+previous = listener.accept()[0]
+
+
+def receive():
+    if not (token := previous.recv(1)):
+        raise ConnectionResetError("Connection reset by peer")
+    return token
+
+
+for step in itertools.count():
+    token = receive() if own else b"." if os.path.exists(f"{folder}/finish") else b"+"
+    if attempt == 0 and os.path.exists(f"{folder}/raise-{own}"):
+        raise ValueError("as ordered")
+    print(step, "x" * 1000)
+    with open(f"{folder}/printed-{attempt}-{own}", "a") as ledger:
+        ledger.write("+")
+    following.send(token)
+    if not own:
+        receive()
+        time.sleep(0.25 if step < 20 else 1)
+    if token == b".":
+        break
