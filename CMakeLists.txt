@@ -3,6 +3,7 @@ project(howdah VERSION 0.1.0 LANGUAGES C)
 
 option(HOWDAH_TESTS "Build the unit tests" OFF)
 option(HOWDAH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HOWDAH_BUNDLED "The libraries will travel with the program: see ./dev dist" OFF)
 option(HOWDAH_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -14,7 +15,8 @@ if(CCACHE AND NOT CMAKE_C_COMPILER_LAUNCHER)
 endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 HD_VERSION="${PROJECT_VERSION}")
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 HD_VERSION="${PROJECT_VERSION}"
+                        HD_BUNDLED=$<BOOL:${HOWDAH_BUNDLED}>)
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes
                     -Wno-missing-field-initializers -fstack-protector-strong)
 if(HOWDAH_WERROR)
@@ -80,12 +82,21 @@ file(CONFIGURE OUTPUT generated/web.inc CONTENT "${ASSETS}")
 
 add_executable(howdah src/cli/main.c)
 target_link_libraries(howdah PRIVATE howdah_core)
+add_custom_command(TARGET howdah POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E make_directory share/man/man1 share/bash-completion/completions
+          share/zsh/site-functions share/fish/vendor_completions.d
+  COMMAND howdah man > share/man/man1/howdah.1
+  COMMAND howdah completions bash > share/bash-completion/completions/howdah
+  COMMAND howdah completions zsh > share/zsh/site-functions/_howdah
+  COMMAND howdah completions fish > share/fish/vendor_completions.d/howdah.fish)
 if(SKBUILD)
+  install(DIRECTORY ${CMAKE_BINARY_DIR}/share DESTINATION ${SKBUILD_DATA_DIR})
   # Once as the command, and once where the package finds it however it was installed.
   install(TARGETS howdah DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(TARGETS howdah DESTINATION howdah/bin)
 else()
   install(TARGETS howdah)
+  install(DIRECTORY ${CMAKE_BINARY_DIR}/share DESTINATION .)
 endif()
 
 if(HOWDAH_TESTS)

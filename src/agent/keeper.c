@@ -114,7 +114,8 @@ static int attend(keeper *self, pid_t agent, int *passed_on)
     while (waitpid(agent, &status, WNOHANG) == 0) {
         poll(watched, HD_COUNT(watched), -1);
         for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;)
-            if (info.ssi_signo != SIGCHLD && kill(agent, SIGTERM) == 0)
+            /* A suspended agent would outlive us, and so would its processes. */
+            if (info.ssi_signo != SIGCHLD && kill(agent, SIGTERM) == 0 && kill(agent, SIGCONT) == 0)
                 *passed_on = (int)info.ssi_signo;
         char wish;
         ssize_t got = recv(self->agent, &wish, 1, MSG_DONTWAIT);

@@ -1,5 +1,6 @@
 /* An agent's link to its coordinator, and to that one's successors. */
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <sys/socket.h>
 
@@ -173,6 +174,9 @@ void hd_agent_connect(hd_agent *agent)
 
 void hd_agent_beat(hd_agent *agent)
 {
+    /* The run's end waits for the keeper, so it must not stay suspended. */
+    if (agent->node->keeper >= 0)
+        kill(getppid(), SIGCONT);
     if (!agent->link)
         return;
     hd_agent_mention(agent, hd_message_new("beat"));

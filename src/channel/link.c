@@ -72,7 +72,8 @@ static bool take_payload(hd_link *link, size_t len)
     if (evbuffer_get_length(link->in) < len)
         return false;
     const char *bytes = (const char *)evbuffer_pullup(link->in, (ssize_t)len);
-    json_object_set_new(link->waiting, hd_json_text(link->waiting, PAYLOAD_KEY, PAYLOAD), json_stringn_nocheck(bytes, len));
+    json_object_set_new(link->waiting, hd_json_text(link->waiting, PAYLOAD_KEY, PAYLOAD),
+                        json_stringn_nocheck(bytes, len));
     evbuffer_drain(link->in, len);
     return true;
 }

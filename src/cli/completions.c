@@ -17,12 +17,14 @@ static const struct {
             "_howdah() {\n"
             "    compadd -- ${(f)\"$(howdah complete -- \"${(@)words[2,CURRENT]}\")\"} || _files\n"
             "}\n"
-            "if [[ $funcstack[1] == _howdah ]]; then _howdah; else compdef _howdah howdah; fi\n"},
-    {"fish", "function __howdah_words\n"
-             "    set -l last (commandline -ct)\n"
-             "    howdah complete -- (commandline -opc)[2..] \"$last\"\n"
-             "end\n"
-             "complete -c howdah -n 'count (__howdah_words) >/dev/null' -f -a '(__howdah_words)'\n"},
+            "if [[ $zsh_eval_context[-1] == loadautofunc ]]; then _howdah\n"
+            "else compdef _howdah howdah; fi\n"},
+    {"fish",
+     "function __howdah_words\n"
+     "    set -l last (commandline -ct)\n"
+     "    howdah complete -- (commandline -opc)[2..] \"$last\"\n"
+     "end\n"
+     "complete -c howdah -n 'count (__howdah_words) >/dev/null' -f -a '(__howdah_words)'\n"},
 };
 
 static int print_script(const hd_args *args, hd_error *err)

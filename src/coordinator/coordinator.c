@@ -71,6 +71,7 @@ HD_CALLBACK(on_beat)
     if (!is_in_charge(self))
         return;
     hd_peers_beat(self);
+    hd_courier_tend(self->courier);
     hd_error ignored; /* tried again long before it expires */
     if (++heart->beats % BEATS_TO_RENEW == 0)
         hd_lease_renew(self->run, &self->lease, &ignored);

@@ -17,6 +17,9 @@ hd_courier *hd_courier_start(struct event_base *loop, const hd_run *run, hd_cour
 
 pid_t hd_courier_pid(const hd_courier *courier);
 
+/* Wakes one that was suspended, and replaces one that died. Call it now and then. */
+void hd_courier_tend(hd_courier *courier);
+
 /* Tells it that the record is complete, waits for it, and frees. It sends the rest, removes the
  * spool and exits. If the store stays away, it gives up and leaves the spool for a reader. */
 void hd_courier_finish(hd_courier *courier);

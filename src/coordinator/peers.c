@@ -205,7 +205,8 @@ static void on_message(void *context, hd_link *link, json_t *message)
 static hd_peer *add_peer(hd_coordinator *self, int fd)
 {
     hd_peer *peer = HD_NEW(hd_peer);
-    *peer = (hd_peer){self, hd_link_new(self->loop, fd, on_message, peer), .slot = -1, .lobby_fd = -1};
+    *peer =
+        (hd_peer){self, hd_link_new(self->loop, fd, on_message, peer), .slot = -1, .lobby_fd = -1};
     LIST_INSERT_HEAD(&self->peers, peer, others);
     return peer;
 }

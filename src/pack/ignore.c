@@ -64,7 +64,7 @@ static bool matches(const char *glob, const char *path)
     return fnmatch(part, name, 0) == 0 && (!*glob_end || matches(glob_end + 1, path_end + 1));
 }
 
-hd_verdict hd_ignore_judge(const hd_ignore *ignore, const char *path, bool is_dir)
+hd_ignore_verdict hd_ignore_judge(const hd_ignore *ignore, const char *path, bool is_dir)
 {
     for (size_t i = ignore->count; i-- > 0;) {
         const struct hd_pattern *pattern = &ignore->patterns[i];

@@ -19,9 +19,9 @@ static inline void hd_drop_ignore(hd_ignore *ignore)
     hd_ignore_truncate(ignore, 0);
 }
 
-typedef enum { HD_UNMENTIONED, HD_IGNORED, HD_WANTED } hd_verdict;
+typedef enum { HD_UNMENTIONED, HD_IGNORED, HD_WANTED } hd_ignore_verdict;
 
 /* The path is absolute, and below the directory of every pattern. */
-hd_verdict hd_ignore_judge(const hd_ignore *ignore, const char *path, bool is_dir);
+hd_ignore_verdict hd_ignore_judge(const hd_ignore *ignore, const char *path, bool is_dir);
 
 #endif

@@ -118,7 +118,7 @@ static bool is_hidden_by_git(const walker *walk, const place *at)
 static bool is_clutter(const walker *walk, const place *at, const char *name)
 {
     bool is_dir = S_ISDIR(at->info.st_mode);
-    hd_verdict verdict = hd_ignore_judge(&walk->by_howdah, at->spelled, is_dir);
+    hd_ignore_verdict verdict = hd_ignore_judge(&walk->by_howdah, at->spelled, is_dir);
     if (verdict != HD_UNMENTIONED)
         return verdict == HD_IGNORED;
     if (hd_equal(name, ".git") || hd_equal(name, ".hg") || hd_equal(name, ".svn") ||

@@ -26,7 +26,13 @@ def play(plan, program, folder, env):
     own = folder / str(plan.seed)
     own.mkdir()
     reports = {f"{tool}_OPTIONS": f"log_path={own}/finding" for tool in ("ASAN", "UBSAN")}
-    command = [sys.executable, Path(__file__).with_name("scenario.py"), str(plan.seed), program, own]
+    command = [
+        sys.executable,
+        Path(__file__).with_name("scenario.py"),
+        str(plan.seed),
+        program,
+        own,
+    ]
     with open(own / "log", "w") as log:
         done = subprocess.run([*UNSHARE, *command], env=env | reports, stdout=log, stderr=log)
     try:

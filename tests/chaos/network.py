@@ -51,7 +51,10 @@ class Network:
             lines += ["address del 127.0.0.1/8 dev lo"]
         if "interface" in self.layout:
             # As Docker's does, this has one address on all hosts, and leads nowhere.
-            lines += ["link add name docker0 type bridge", *self.raise_link("docker0", "172.17.0.1")]
+            lines += [
+                "link add name docker0 type bridge",
+                *self.raise_link("docker0", "172.17.0.1"),
+            ]
             lines += ["route add default dev docker0", *self.raise_link("fast", f"10.1.0.{number}")]
         return lines
 

@@ -94,7 +94,9 @@ class Run(Plan):
         if role == "client":
             return psutil.Process(self.client.pid)
         on_head = role in ("coordinator", "courier")
-        first = self.hosts.coordinators[:1] if on_head else [self.hosts.slots.get(f"{self.victim}-1")]
+        first = (
+            self.hosts.coordinators[:1] if on_head else [self.hosts.slots.get(f"{self.victim}-1")]
+        )
         name = {"coordinator": "howdah-coord", "task": "python"}.get(role, f"howdah-{role}")
         for container in filter(None, first):
             top = psutil.Process(container.process.pid)

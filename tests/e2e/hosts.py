@@ -10,6 +10,9 @@ import signal
 import subprocess
 import threading
 import time
+from pathlib import Path
+
+from support import wait_for
 
 KILL_DELAY = 0.25
 SUCCESSOR_DELAY = 3
@@ -37,7 +40,11 @@ class Container:
     def has_ended(self):
         if not self.ended_at and self.process.poll() is not None:
             self.ended_at = time.monotonic()
-        if not self.ended_at and self.stopped_at and time.monotonic() > self.stopped_at + KILL_DELAY:
+        if (
+            not self.ended_at
+            and self.stopped_at
+            and time.monotonic() > self.stopped_at + KILL_DELAY
+        ):
             self.signal(signal.SIGKILL)
         return bool(self.ended_at)
 
@@ -65,6 +72,23 @@ class Hosts:
     def __exit__(self, *_):
         self.is_leaving = True
         self.thread.join()
+
+    @contextlib.contextmanager
+    def crowd(self, count):
+        """Simulates the slots after the real ones. Their tasks run for as long as the block does."""
+        last = self.folder / f"wanted/{self.real + count - 1}-1"
+        wait_for(last.exists, 120)
+        (secret,) = Path(self.env["HOWDAH_STORE"]).glob("runs/*/secret")
+        command = [self.program.with_name("crowd"), last.read_text(), str(self.real), str(count)]
+        env = self.env | {"SECRET": secret.read_text().strip()}
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as crowd:
+            try:
+                assert crowd.stdout.readline() == "started\n"
+                yield
+                crowd.terminate()
+                self.most_bytes = int(crowd.stdout.readline())
+            finally:
+                crowd.kill()
 
     def say(self, name, text):
         (self.folder / "draft").write_text(text)

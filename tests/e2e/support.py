@@ -58,7 +58,8 @@ class Howdah:
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if not name.endswith("_NUM_THREADS") and not name.startswith(("AWS_", "HADOOP_", "NO_COLOR"))
+            if not name.endswith("_NUM_THREADS")
+            and not name.startswith(("AWS_", "HADOOP_", "NO_COLOR"))
         }
         self.env = inherited | {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",

@@ -1,7 +1,6 @@
 /* Feeds mutations of sound input to all that reads a daemon's bytes or a token. The sanitizers
- * judge most of it. Each seed is one input: `hadoop_fuzz_test FIRST LAST` runs other ones, or more.
- */
-#include "unit.h"
+ * judge most of it. */
+#include "fuzz.h"
 
 #include <inttypes.h>
 #include <sys/socket.h>
@@ -16,53 +15,9 @@
     "realm=\"de\\\"fault\",nonce=\"n\",qop=\"auth,auth-int,auth-conf\",charset=utf-8,"             \
     "maxbuf=1024,cipher=\"3des,rc4\",algorithm=md5-sess"
 
-static uint64_t first_seed = 1, last_seed = 20000, seed;
-static unsigned short dice[3];
 static hd_error err;
 static const hd_token token = {{(const unsigned char *)"\0\1o\1r\0\x8e\1\2\x8e\3\4", 12},
                                {(const unsigned char *)"pw", 2}};
-
-static size_t roll(size_t sides)
-{
-    return nrand48(dice) % sides;
-}
-
-static bool next_seed(void)
-{
-    seed = seed < first_seed || seed > last_seed ? first_seed : seed + 1;
-    memcpy(dice, &(uint64_t){seed * UINT64_C(0x9e3779b97f4a7c15) >> 16}, sizeof dice);
-    return seed <= last_seed;
-}
-
-static void mutate(hd_packet *input)
-{
-    static const char telling[] = "\0\1\x7f\x80\x88\x8f\xff\"\\,=";
-    for (size_t rounds = 1 + roll(3); rounds-- && input->len;) {
-        size_t at = roll(input->len), span = 1 + roll(HD_MIN(input->len - at, 16));
-        size_t tail = input->len - at;
-        switch (roll(6)) {
-        case 0:
-            input->at[at] ^= 1 << roll(8);
-            break;
-        case 1:
-            input->at[at] = telling[roll(sizeof telling - 1)];
-            break;
-        case 2:
-            memset(input->at + at, 0xff, span);
-            break;
-        case 3:
-            input->len = at;
-            break;
-        case 4:
-            memmove(input->at + at, input->at + at + span, tail - span);
-            input->len -= span;
-            break;
-        default:
-            hd_put_room(input, span);
-            memmove(input->at + at + span, input->at + at, tail);
-        }
-    }
-}
 
 /* Done at each depth, so that damage also lies inside lengths that are right. */
 static void maybe_mutate(hd_packet *input)
@@ -76,14 +31,6 @@ static hd_bytes fitted(hd_packet *input)
 {
     input->at = hd_resize(input->at, input->capacity = HD_MAX(input->len, 1), 1);
     return hd_packet_bytes(input);
-}
-
-/* A fuzzer whose input is always refused at once has tested little. */
-static void assert_both_outcomes(uint64_t accepted)
-{
-    uint64_t all = last_seed - first_seed + 1;
-    if (all >= 1000)
-        assert_in_range(accepted, all / 100, all - all / 100);
 }
 
 static void put_reply(hd_packet *out, int32_t call_id, const ProtobufCMessage *body)
@@ -324,10 +271,7 @@ TEST(token_files)
 
 int main(int argc, char **argv)
 {
-    if (argc == 3) {
-        first_seed = HD_MAX(1, strtoull(argv[1], NULL, 10));
-        last_seed = strtoull(argv[2], NULL, 10);
-    }
+    choose_seeds(argc, argv, 20000);
     /* With no ticket and no realm, Kerberos contacts nobody. */
     clearenv();
     setenv("KRB5_CONFIG", "/dev/null", 1);

@@ -88,6 +88,8 @@ typedef struct {
     int64_t left_ms, limit_ms; /* -1 without a limit */
 } hd_slurm_status;
 
+/* Cuts up a line of squeue's. False if it is about no job, or another. */
+bool hd_slurm_read_status(const json_t *handle, char *line, hd_slurm_status *status);
 /* The cause is ENOENT if the cluster has forgotten the job. */
 int hd_slurm_status_of(const json_t *handle, hd_slurm_status *status, hd_error *err);
 /* How it ended or is ending, in words that follow "Slurm job N". The words are static. */

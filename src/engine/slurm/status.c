@@ -25,7 +25,7 @@ static const char *next_field(char **line)
 }
 
 /* Ids are used again, and other clusters that share the store have the same ones. */
-static bool read_line(const json_t *handle, char *line, hd_slurm_status *status)
+bool hd_slurm_read_status(const json_t *handle, char *line, hd_slurm_status *status)
 {
     HD_AUTO(text)
     char *script = hd_format("|%s/" HD_SLURM_SCRIPT, hd_json_text(handle, "folder", ""));
@@ -51,7 +51,7 @@ int hd_slurm_status_of(const json_t *handle, hd_slurm_status *status, hd_error *
     if (!answer && !strstr(err->text, "Invalid job id"))
         return -1;
     for (char *rest = answer, *line; (line = strsep(&rest, "\n"));)
-        if (read_line(handle, line, status))
+        if (hd_slurm_read_status(handle, line, status))
             return 0;
     hd_fail(err, 0, NULL, "Slurm does not know job %s", id);
     err->cause = ENOENT;

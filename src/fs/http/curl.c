@@ -73,3 +73,15 @@ void hd_curl_note_reached(const char *host)
     *first = (known_host){hd_copy(host), reached};
     reached = first;
 }
+
+const char *hd_curl_authorities(void)
+{
+    /* Debian's, Red Hat's and SUSE's. A bundled libcurl was built for none of them. */
+    static const char *const files[] = {"/etc/ssl/certs/ca-certificates.crt",
+                                        "/etc/pki/tls/certs/ca-bundle.crt",
+                                        "/etc/ssl/ca-bundle.pem"};
+    for (size_t i = 0; HD_BUNDLED && i < HD_COUNT(files); i++)
+        if (access(files[i], R_OK) == 0)
+            return files[i];
+    return NULL;
+}

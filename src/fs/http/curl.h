@@ -20,6 +20,9 @@ HD_LATE_DECLARE(curl, HD_CURL_SYMBOLS)
 CURL *hd_curl_borrow(hd_error *err);
 void hd_curl_return(CURL *handle);
 
+/* This machine's file of certificate authorities; NULL if libcurl knows where they are. */
+const char *hd_curl_authorities(void);
+
 /* Whether this process has had an answer from "host:port". */
 bool hd_curl_has_reached(const char *host);
 void hd_curl_note_reached(const char *host);

@@ -166,7 +166,7 @@ static void set_connection(CURL *handle, const hd_request *request, int64_t pati
 #endif
     if (request->direct)
         SET(PROXY, "");
-    const char *bundle = hd_getenv("HOWDAH_CA_BUNDLE") ?: request->ca_bundle ?: hd_getenv("SSL_CERT_FILE");
+    const char *bundle = hd_getenv("HOWDAH_CA_BUNDLE") ?: request->ca_bundle ?: hd_getenv("SSL_CERT_FILE") ?: hd_curl_authorities();
     if (bundle)
         SET(CAINFO, bundle);
 }

@@ -110,6 +110,7 @@ def test_past_the_spools_limit_output_is_dropped_and_counted(howdah, hdfs, proxy
 def test_a_spool_that_was_left_behind_is_sent_by_the_next_command(howdah, store, afar):
     howdah("run", "--detach", *sh(f"echo sent; {GATE}; echo unsent; sleep 600"))
     wait_for(lambda: howdah("logs", env=afar).stdout == "[worker-0] sent\n")
+    the(howdah, "howdah-coord").suspend()  # or it would start another
     the(howdah, "howdah-courier").send_signal(signal.SIGKILL)
     howdah.write("go", "")
     wait_for(lambda: "unsent" in howdah("logs").stdout)

@@ -1,0 +1,134 @@
+"""What a large gang costs its coordinator, what an idle one costs, and what training loses.
+
+./dev bench scale [gangs] [idle] [training]
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import psutil
+from launch import howdah_procs, torchrun
+from measure import HOWDAH, ROOT, print_machine, print_table, tools, verdict
+
+sys.path.append(str(ROOT / "tests/e2e"))
+from hosts import Hosts  # noqa: E402
+
+ON_HOSTS = ROOT / "build/tests/howdah-hosts"
+IDLE_SECONDS = 60
+
+
+def cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    threads = (path for one in processes for path in Path(f"/proc/{one.pid}/task").iterdir())
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+
+
+def peak_kib(process: psutil.Process) -> int:
+    return int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
+
+
+@contextlib.contextmanager
+def gang(real: int, simulated: int) -> Iterator[tuple[Any, psutil.Process]]:
+    """The manager and the coordinator, once all tasks run. They sleep until the block is left."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"HOWDAH_STORE": f"{folder}/store", "HOWDAH_CACHE": f"{folder}/cache"}
+        os.mkfifo(gate := f"{folder}/gate")
+        with Hosts(ON_HOSTS, Path(folder, "cluster"), env, real=real) as hosts:
+            size, task = str(real + simulated), ["sh", "-c", 'exec <"$0"; echo; exec cat', gate]
+            command = [str(ON_HOSTS), "run", "--on", "hosts", "-n", size, *task]
+            quiet = subprocess.DEVNULL
+            client = subprocess.Popen(command, env=hosts.env, stdout=subprocess.PIPE, stderr=quiet)
+            crowd = hosts.crowd(simulated) if simulated else contextlib.nullcontext()
+            with open(gate, "r+b", 0), crowd:
+                assert client.stdout and all(client.stdout.readline() for _ in range(real))
+                yield hosts, psutil.Process(hosts.coordinators[0].process.pid)
+            if client.wait() != 0:
+                raise RuntimeError(f"the run of {size} tasks failed")
+
+
+def bench_gangs() -> None:
+    rows = []
+    for real, simulated in [(500, 0), (2000, 0), (0, 2500), (0, 5000), (0, 10000)]:
+        start, size = time.perf_counter(), real + simulated
+        with gang(real, simulated) as (hosts, coordinator):
+            took, cpu = time.perf_counter() - start, cpu_seconds([coordinator])
+            time.sleep(2)  # for the summary, which is written a little later
+            kib = peak_kib(coordinator) / size
+        rows.append(
+            [
+                f"{size:,} {'real' if real else 'simulated'}",
+                f"{took:.1f} s",
+                f"{cpu / size * 1000:.2f} ms",
+                f"{kib:.1f} KiB ({verdict(kib < 50)})",
+                f"{hosts.most_bytes / size:.1f}" if simulated else "",
+            ]
+        )
+    header = ["agents", "all started", "CPU a task", "peak a task", "bytes to an agent, a task"]
+    print_table(header, rows)
+
+
+def own_processes(top: psutil.Process) -> list[psutil.Process]:
+    family = [top, *top.children(recursive=True)]
+    return [one for one in family if one.name() in ("howdah-agent", "howdah-keeper")]
+
+
+def bench_idle() -> None:
+    with tempfile.TemporaryDirectory() as store, gang(4, 0) as (hosts, _):
+        command = [HOWDAH, "run", "--store", store, "sleep", "600"]
+        local = psutil.Popen(command, stderr=subprocess.DEVNULL)
+        time.sleep(15)
+        slots = [psutil.Process(slot.process.pid) for slot in hosts.slots.values()]
+        groups = {
+            "a local agent": (own_processes(local), 1),
+            "a remote agent and its keeper": ([p for s in slots for p in own_processes(s)], 4),
+        }
+        before = {name: cpu_seconds(group) for name, (group, _) in groups.items()}
+        time.sleep(IDLE_SECONDS)
+        for name, (group, count) in groups.items():
+            assert group
+            share = 100 * (cpu_seconds(group) - before[name]) / IDLE_SECONDS / count
+            print(f"{name}: {share:.3f}% of a core (0.1%: {verdict(share < 0.1)})")
+        local.terminate()
+        local.wait()
+
+
+def steps_a_second(command: Sequence[str]) -> float:
+    """From the first step that is reported to the last, so that starting is not counted."""
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {"HOWDAH_STORE": folder, "OMP_NUM_THREADS": "1", "TMPDIR": folder}
+        with subprocess.Popen(
+            command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as launcher:
+            times = [time.perf_counter() for line in launcher.stdout or () if b": loss" in line]
+    return 25 * (len(times) - 1) / (times[-1] - times[0])
+
+
+def bench_training() -> None:
+    python = str(tools("torch") / "bin/python")
+    train = [python, "-u", str(ROOT / "examples/torch_ddp.py"), "--steps", "3000"]
+    commands = {"howdah": howdah_procs(2, train), "torchrun": torchrun(python, 2, train)}
+    rounds = [{name: steps_a_second(each) for name, each in commands.items()} for _ in range(5)]
+    rates = {name: sorted(one[name] for one in rounds) for name in commands}
+    print_table(
+        ["steps a second", "median", "slowest", "fastest"],
+        [[name, *(f"{each[i]:.0f}" for i in (2, 0, 4))] for name, each in rates.items()],
+    )
+    print(f"{rates['howdah'][2] / rates['torchrun'][2]:.2f}x torchrun's rate")
+
+
+def main() -> None:
+    parts = {"gangs": bench_gangs, "idle": bench_idle, "training": bench_training}
+    subprocess.run([ROOT / "dev", "build", "howdah-hosts", "crowd"], check=True)
+    print_machine()
+    for name in sys.argv[1:] or parts:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

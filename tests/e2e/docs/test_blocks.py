@@ -1,0 +1,277 @@
+"""Runs each code block of the manual. Only its sizes, hosts and paths become those of the tests."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from typing import NamedTuple
+
+import pytest
+from manual import BLOCKS, block
+from servers import cluster, place_on
+from support import ROOT, tools
+
+SMALLER = {
+    r"(-n|--procs|--parallel|--nnodes|--num-workers) \d+": r"\1 2",
+    r"(--memory|--worker-memory) \dg": r"\1 1g",
+    r'n=8, memory="8g"|n=2, memory="4g"': 'n=2, memory="1g"',
+    r"--cores \d+": "--cores 1",
+    r"(--trials |samples=)\d+": r"\g<1>3",
+    r"parallel=8": "parallel=2",
+    r"--queue \w+|--gpus \d": "",
+}
+# A command that serves until Ctrl-C gets that once it has printed its URL.
+SHELL = """
+howdah() {
+    case $1 in ui | board) ;; *) command howdah "$@"; return ;; esac
+    coproc server { exec howdah "$@"; }
+    local pid=$server_PID
+    grep -m1 http:// <&"${server[0]}"
+    kill $pid; wait $pid || true
+}
+"""
+TRAIN = """
+import json, os
+with open(os.environ["HOWDAH_REPORT"], "a") as report:
+    print(json.dumps({"metrics": {"loss": 0.1, "accuracy": 0.9}}), file=report)
+"""
+NOTEBOOK = "howdah fs put examples/regression.ipynb hdfs:///user/me/train.ipynb"
+SESSION = """
+import howdah, os
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.config("spark.cores.max", 6).getOrCreate()
+sc, args, dataframe = spark.sparkContext, None, spark.range(1000)
+"""
+
+
+class Stage(NamedTuple):
+    page: str
+    words: str  # by which the block is found
+    needs: str = ""  # servers
+    python: str = ""  # an environment
+    before: str = ""  # in the block's language
+    swap: dict = {}
+    under: str = ""  # flags of a run whose task the block is
+    shows: str = ""
+
+
+STAGES = [
+    Stage("README", "./dev demo", before=f"cd {ROOT}", swap={"./dev test": "./dev test --co"}),
+    Stage("README", "howdah ui", "yarn", "tensorboard", shows="best"),
+    Stage("install", "./dev dist", before=f"cd {ROOT}", swap={"dev dist": "dev dist --no-check"}),
+    Stage("install", "completions", shows="_howdah", swap={"howdah.1 ": "x; complete -p"}),
+    Stage("quickstart", "bad batch", under="-n 1", before="import sys; sys.argv += ['2']"),
+    Stage("quickstart", "howdah show", shows="raised ValueError: bad batch"),
+    Stage("quickstart", "howdah attach", "yarn", shows="rank 1 of 2, attempt 1"),
+    Stage("environments", "howdah gc", swap={"/scratch/env": "../env"}),
+    Stage(
+        "environments", "spark-submit", "spark", before="PATH+=:$SPARK_HOME/bin", shows="env/bin"
+    ),
+    Stage(
+        "filesystems", "tar c data", "hdfs s3", before="howdah fs put vocab.txt hdfs:///logs/big"
+    ),
+    Stage("filesystems", "./dev cluster", before=f"export HOWDAH_DEV_CLUSTERS=$PWD/c; cd {ROOT}"),
+    Stage("frameworks", "framework: tensorflow"),
+    Stage(
+        "frameworks",
+        "CommunicatorContext",
+        python="xgboost",
+        before="import os, xgboost\nparameters, my_shard = {}, xgboost.DMatrix([[0], [1]], [0, 1])",
+        under="-n 2 --framework xgboost",
+    ),
+    Stage("hops", "experiment.begin", "yarn", "tensorboard", "train = lambda lr, events: lr"),
+    Stage(
+        "kerberos", "kinit", "yarn_kerberos", swap={"kinit": "kinit -kt $HOWDAH_TEST_KEYTAB tester"}
+    ),
+    Stage(
+        "kerberos",
+        "--keytab",
+        "yarn_kerberos",
+        swap={"~/me.keytab": "$HOWDAH_TEST_KEYTAB", "me@EXAMPLE.COM": "tester"},
+    ),
+    Stage("notebooks", "howdah run", "yarn", "xgboost", NOTEBOOK),
+    Stage("python", "howdah.submit", "yarn"),
+    Stage(
+        "python",
+        "read_parquet",
+        "hdfs",
+        "torch",
+        "import howdah.filesystem, pandas, torch\nmodel = torch.nn.Linear(1, 1)\n"
+        'fs, path = howdah.filesystem.resolve_filesystem_and_path("hdfs:///user/me/wine")\n'
+        'pandas.DataFrame({"a": [1]}).to_parquet(f"{path}/0.parquet", filesystem=fs)',
+    ),
+    Stage("records", "HOWDAH_REPORT", under="-n 1"),
+    Stage("reference", "recommender"),
+    Stage("reference", "dmlc-submit", "yarn", swap={"--num-workers 2": "--num-workers 1"}),
+    Stage("slurm", "--requeues", "slurm"),
+    Stage(
+        "spark",
+        "--spark-conf",
+        "spark",
+        swap={"spark://HOST:7077": "$(grep -o 'spark://.*' $SPARK_CONF_DIR/spark-defaults.conf)"},
+    ),
+    Stage(
+        "spark",
+        "howdah.run(train",
+        "spark",
+        "spark",
+        SESSION + "train = lambda: 1\ndataframe.write.parquet(table := os.path.abspath('t'))",
+        {"(...)": "(table).count()"},
+    ),
+    Stage("spark", "TFCluster", "spark", "spark", SESSION),
+    Stage("sweeps", "--vary", "yarn", shows="best"),
+    Stage(
+        "sweeps",
+        "--resume",
+        before="howdah sweep --vary a=1,2 --minimize loss train.py",
+        shows="best",
+    ),
+    Stage(
+        "sweeps",
+        "random_search",
+        "yarn",
+        "torch",
+        "import torch\naccuracy = 1",
+        {'"yarn"': '"local"'},
+    ),
+    Stage("tensorboard", "--tensorboard", "", "tensorboard", swap={"20310214-0930": "last"}),
+    Stage(
+        "tensorboard",
+        "SummaryWriter",
+        python="torch",
+        before="import howdah.tensorboard\nfrom torch.utils.tensorboard import SummaryWriter",
+        under="-n 1",
+    ),
+    Stage("tensorboard", "HOWDAH_REPORT", under="-n 1"),
+    Stage(
+        "tensorboard",
+        "./local",
+        "hdfs s3",
+        "tensorboard",
+        "howdah run --store s3://bucket/howdah train.py; howdah run train.py\n"
+        "howdah fs mkdir hdfs:///user/me/events local",
+        {"20310214-093000-417k2f": "$(howdah ls --store s3://bucket/howdah | grep -o '^2[^ ]*')"},
+    ),
+    Stage("torchrun", "--standalone", "yarn", "torch", swap={"node gpu": "node 1 --pyenv none"}),
+    Stage(
+        "torchrun",
+        "node0",
+        swap={
+            "# on node0": "&",
+            "node0": "127.0.0.1",
+            "train.py    # or this on both": "train.py & howdah torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1 train.py; wait $!",
+        },
+    ),
+    Stage("tracking", "--param", shows="resnet"),
+    Stage(
+        "tracking",
+        "howdah export",
+        "mlflow opensearch",
+        swap={
+            "http://mlflow.example:5000": "$HOWDAH_TEST_MLFLOW",
+            "https://me:password@search.example:9200": "$HOWDAH_TEST_OPENSEARCH",
+        },
+    ),
+    Stage("ui", "--store", "s3", before="howdah run --store s3://bucket/howdah train.py"),
+    Stage("ui", "ssh", swap={"ssh -L 8800:127.0.0.1:8800 edge-node": ""}),
+    Stage(
+        "yarn-nodes",
+        "howdah fs get",
+        "yarn",
+        before="howdah fs put - hdfs:///data/part-0.parquet </dev/null",
+        under="--on yarn --pyenv none",
+    ),
+    Stage("yarn", "howdah doctor", "yarn"),
+]
+# These take minutes and environments of their own, and other tests run the same commands.
+ELSEWHERE = {
+    ("migrating", "wine_keras.py"): "python/test_tf_yarn.py",
+    ("mpi", "mpi_regression.py"): "frameworks/test_mpi.py",
+    ("python", "pip install"): "python/test_install.py",
+    ("yarn-nodes", "HadoopFileSystem"): "yarn/test_nodes.py",
+}
+
+
+def test_no_block_is_left_out():
+    covered = [block(*stage[:2]) for stage in STAGES] + [block(*key) for key in ELSEWHERE]
+    for one in BLOCKS:
+        benchmark = re.fullmatch(r"\./dev bench (\w+).*\n", one.text)
+        assert (ROOT / f"bench/{benchmark[1]}.py").exists() if benchmark else one in covered, one
+
+
+@pytest.fixture
+def project(howdah):
+    for name in ("train.py", "evaluate.py"):
+        howdah.write(name, TRAIN)
+    xgboost = [str(tools("xgboost") / "bin/python"), str(ROOT / "examples/xgboost_digits.py")]
+    howdah.write("boost.py", f"import os; os.execv({xgboost[0]!r}, {xgboost})")
+    howdah.write("cache.py", "import time; time.sleep(600)")
+    howdah.write("job.yaml", "command: train.py")
+    howdah.write(
+        "job.py",
+        "import pyspark, sys\n"
+        "print(pyspark.SparkContext().range(1).map(lambda _: sys.executable).collect())",
+    )
+    howdah.write("../xgboost", "#!/bin/sh\ncat $1").chmod(0o755)
+    for name in ("vocab.txt", "requirements.txt", "train.conf", "data/a", "checkpoints/a"):
+        howdah.write(name, "# nothing\n")
+    with zipfile.ZipFile(howdah.cwd / "images.zip", "w") as archive:
+        archive.writestr("a.png", "")
+    subprocess.run(["cp", "-r", ROOT / "examples", howdah.cwd], check=True)
+
+
+def start_servers(howdah, request, needs):
+    """Returns what takes the place of the manual's URLs."""
+    urls = {}
+    for name in needs.split():
+        if name in ("mlflow", "opensearch"):
+            howdah.env |= cluster(name)
+        else:
+            request.getfixturevalue(name)
+        if name == "s3":
+            urls["s3://bucket"] = str(request.getfixturevalue(name))
+        if name in ("hdfs", "yarn"):
+            place = place_on(howdah, name)
+            howdah("fs", "mkdir", place / "user/me", place / "logs", place / "data")
+            urls["hdfs:///"] = place / ""
+    return urls
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+@pytest.mark.micromamba("the manual")
+@pytest.mark.timeout(1200)
+@pytest.mark.parametrize("stage", STAGES, ids=lambda stage: f"{stage.page}: {stage.words}")
+def test_block(howdah, project, request, stage):
+    _, language, text = block(stage.page, stage.words)
+    for pattern, smaller in SMALLER.items():
+        text = re.sub(pattern, smaller, text)
+    for old, new in stage.swap.items():
+        assert old in text
+        text = text.replace(old, new)
+    text = f"{stage.before}\n{text}"
+    for old, new in start_servers(howdah, request, stage.needs).items():
+        text = text.replace(old, new)
+    if stage.page == "quickstart":
+        howdah.write("train.py", block("quickstart", "bad batch").text)
+    prefix = tools(stage.python or "test")
+    if stage.page in ("environments", "install") or stage.page == "reference":
+        prefix = howdah.cwd / ".venv"
+        subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
+    howdah.env |= {
+        "PATH": f"{howdah.program.parent}:{prefix}/bin:{howdah.env['PATH']}",
+        "PYTHONPATH": str(ROOT / "python"),
+        "HOWDAH_PROGRAM": str(howdah.program),
+        "HOME": str(howdah.cwd.parent),
+        "HF_TOKEN": "a token",
+        "VIRTUAL_ENV": None,
+        "CONDA_PREFIX": None,
+    }
+    shell = ["bash", "-eo", "pipefail"]
+    script = howdah.write(f"block.{language[:2]}", SHELL * (language == "sh") + text).name
+    command = {"sh": shell, "python": ["python"], "yaml": ["howdah", "run", "-f"]}[language]
+    howdah.program = os.path.realpath("/usr/bin/env")
+    run = ["howdah", "run", *stage.under.split(), "--"] if stage.under else []
+    done = howdah(*run, *command, script, timeout=1100)
+    assert stage.shows in done.stdout + done.stderr
