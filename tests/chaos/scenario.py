@@ -1,5 +1,5 @@
-"""One run and its fault, drawn from a seed. It is the first process of namespaces of its own, so any
-other process that is left in them is an orphan."""
+"""One run and its fault, drawn from a seed. It is the first process of namespaces of its own, so
+any other process that is left in them is an orphan."""
 
 import contextlib
 import os

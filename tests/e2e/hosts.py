@@ -75,7 +75,7 @@ class Hosts:
 
     @contextlib.contextmanager
     def crowd(self, count):
-        """Simulates the slots after the real ones. Their tasks run for as long as the block does."""
+        """Simulates the slots after the real ones. Their tasks run until the block is left."""
         last = self.folder / f"wanted/{self.real + count - 1}-1"
         wait_for(last.exists, 120)
         (secret,) = Path(self.env["HOWDAH_STORE"]).glob("runs/*/secret")

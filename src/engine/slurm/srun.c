@@ -9,7 +9,9 @@
 #include "engine/slurm/slurm.h"
 #include "pack/self.h"
 
-enum { EXIT_MS = 5000, LONGEST_LINE = 500 };
+enum { EXIT_MS = 5000, LONGEST_LINE = 500, LAST_WORDS_MS = 2000 };
+
+#define KEEPER_FAILED "srun says \"Exited with exit code 125\""
 
 struct hd_srun {
     hd_srun_owner owner;
@@ -20,6 +22,9 @@ struct hd_srun {
     struct event *readable;
     struct evbuffer *unread;
     json_t *last_words; /* a task's number to its keeper's */
+    /* A keeper that fails says why, but srun may report its exit first. These are such tasks. */
+    json_t *unexplained;
+    struct event *impatience;
     char *complaint;    /* srun's or Slurm's first */
     bool out_of_memory;
 };
@@ -77,6 +82,13 @@ static void tell(hd_srun *self, int64_t task, const char *how)
 {
     HD_AUTO(text) char *key = hd_format("%" PRId64, task);
     bool oom = self->out_of_memory || hd_equal(how, "Out Of Memory");
+    if (hd_equal(how, KEEPER_FAILED) && !json_object_get(self->last_words, key) &&
+        !json_object_get(self->unexplained, key)) {
+        json_object_set_new(self->unexplained, key, json_integer(task));
+        hd_loop_after(self->impatience, LAST_WORDS_MS);
+        return;
+    }
+    json_object_del(self->unexplained, key);
     HD_AUTO(text)
     char *words = oom ? hd_format("ran out of memory, and Slurm killed it: %s", how)
                       : hd_format("was lost: %s", hd_json_text(self->last_words, key, how));
@@ -84,6 +96,13 @@ static void tell(hd_srun *self, int64_t task, const char *how)
     if (slot >= 0 || task < 0)
         self->owner.ended(self->owner.context, self->number, slot,
                           oom ? HD_FAULT_OOM : HD_FAULT_LOST, words);
+}
+
+HD_CALLBACK(on_impatience)
+{
+    hd_srun *self = context;
+    for (void *first; (first = json_object_iter(self->unexplained));)
+        tell(self, json_integer_value(json_object_iter_value(first)), KEEPER_FAILED);
 }
 
 /* As in "srun: error: node1: tasks 0-2,5: Killed". False for any other line. */
@@ -112,6 +131,8 @@ static void hear(hd_srun *self, const char *line)
     const char *error = strstr(line, "error: ");
     if (rest > line && hd_starts_with(rest, ": howdah: ")) {
         hd_json_set_text(self->last_words, task, rest + strlen(": howdah: "));
+        if (json_object_get(self->unexplained, task))
+            tell(self, hd_json_int(self->unexplained, task, 0), KEEPER_FAILED);
     } else if (strstr(line, "step creation temporarily disabled")) {
         const hd_engine_host *host = self->owner.host;
         host->cluster->notice(host->context, "waiting for other steps to free the allocation");
@@ -136,6 +157,7 @@ HD_CALLBACK(on_readable)
     if (got > 0)
         return;
     hd_loop_drop(&self->readable);
+    on_impatience(-1, 0, self);
     const char *first =
         json_string_value(json_object_iter_value(json_object_iter(self->last_words)));
     tell(self, -1, self->complaint ?: first ?: "its step ended");
@@ -175,7 +197,9 @@ hd_srun *hd_srun_start(hd_srun_owner owner, int shape, int grant, hd_error *err)
                       hd_shapes_of(owner.host->job).items[shape],
                       .output = -1,
                       .unread = hd_must(evbuffer_new()),
-                      .last_words = hd_must(json_object())};
+                      .last_words = hd_must(json_object()),
+                      .unexplained = hd_must(json_object()),
+                      .impatience = hd_loop_timer(owner.host->loop, on_impatience, self)};
     if (spawn(self, grant, err) < 0) {
         hd_srun_free(self, 0);
         return NULL;
@@ -202,6 +226,8 @@ void hd_srun_free(hd_srun *srun, int64_t patience_ms)
     hd_drop_fd(&srun->output);
     evbuffer_free(srun->unread);
     json_decref(srun->last_words);
+    json_decref(srun->unexplained);
+    event_free(srun->impatience);
     free(srun->complaint);
     free(srun);
 }

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -11,6 +12,8 @@ import tarfile
 import pytest
 from servers import needs_s3, place_on
 from support import ROOT, tools
+
+GLIBC = ["ld-linux*", "libc", "libm", "libdl", "libpthread", "librt", "libresolv", "libnss_*"]
 
 pytestmark = [
     pytest.mark.full,
@@ -38,17 +41,13 @@ def bare(howdah, unpacked, tmp_path):
     """Makes `howdah` the tarball's, under a root whose only libraries are AlmaLinux 8's glibc."""
     glibc, root = tools("dist") / "x86_64-conda-linux-gnu/sysroot/lib64", tmp_path / "root"
     (root / "lib64").mkdir(parents=True)
-    for name in ["ld-linux-x86-64", "libc", "libm", "libdl", "libpthread", "librt", "libresolv"] + [
-        "libnss_files",
-        "libnss_dns",
-    ]:
+    for name in GLIBC:
         for file in glibc.glob(f"{name}.so.*"):
-            (root / "lib64" / file.name).write_bytes(file.read_bytes())
-            (root / "lib64" / file.name).chmod(0o755)
+            shutil.copy(file, root / "lib64")
     assert b"release version 2.28" in (root / "lib64/libc.so.6").read_bytes()
     (root / "etc").mkdir()
     for name in ("passwd", "hosts"):
-        (root / "etc" / name).write_text(open(f"/etc/{name}").read())
+        shutil.copy(f"/etc/{name}", root / "etc")
     shared = {"/proc", "/dev", "/tmp", os.environ["HOWDAH_DEV_CACHE"], str(tmp_path.parent)}
     howdah.program = howdah.write(
         "../bare",
@@ -82,8 +81,7 @@ def test_it_logs_in_with_kerberos_and_finds_the_systems_files(howdah, bare, yarn
         ("HOWDAH_CA_BUNDLE", "etc/pki/tls/certs/ca-bundle.crt"),
     ]:
         (bare / usual).parent.mkdir(parents=True, exist_ok=True)
-        with open(howdah.env[variable]) as file:
-            (bare / usual).write_text(file.read())
+        shutil.copy(howdah.env[variable], bare / usual)
     plain = {"KRB5_CONFIG": None, "HOWDAH_CA_BUNDLE": None, "SSL_CERT_FILE": None}
     howdah("fs", "put", "-", yarn_kerberos.store / "file", input="content", env=plain)
     assert howdah("fs", "cat", yarn_kerberos.store / "file", env=plain).stdout == "content"

@@ -157,10 +157,11 @@ STAGES = [
     Stage(
         "torchrun",
         "node0",
+        before='both() { "$@" & "$@"; wait $!; }',
         swap={
             "# on node0": "&",
             "node0": "127.0.0.1",
-            "train.py    # or this on both": "train.py & howdah torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1 train.py; wait $!",
+            "howdah torchrun --nnodes 2 --rdzv": "both howdah torchrun --nnodes 2 --rdzv",
         },
     ),
     Stage("tracking", "--param", shows="resnet"),
@@ -256,7 +257,7 @@ def test_block(howdah, project, request, stage):
     if stage.page == "quickstart":
         howdah.write("train.py", block("quickstart", "bad batch").text)
     prefix = tools(stage.python or "test")
-    if stage.page in ("environments", "install") or stage.page == "reference":
+    if stage.page in ("environments", "install", "reference"):
         prefix = howdah.cwd / ".venv"
         subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
     howdah.env |= {

@@ -9,7 +9,8 @@ DESCRIBE = """
 import json, os
 with open(os.environ["HOWDAH_CLUSTER_FILE"]) as file:
     workers = json.load(file)["worker"]
-print(json.dumps([len(set(workers)), json.loads(os.environ["TF_CONFIG"])["cluster"] == {"worker": workers}]))
+cluster = json.loads(os.environ["TF_CONFIG"])["cluster"]
+print(json.dumps([len(set(workers)), cluster == {"worker": workers}]))
 """
 
 

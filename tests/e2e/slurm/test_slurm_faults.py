@@ -143,9 +143,10 @@ def test_a_slot_that_cannot_reach_its_coordinator_says_so(howdah, slurm):
     assert "could not reach the coordinator" in howdah.show()["cause"]["message"]
 
 
-def test_a_working_directory_that_the_node_lacks_is_named(howdah, slurm):
+@pytest.mark.parametrize("order", ["cat", "sort -r"], ids=["as it comes", "with the exit first"])
+def test_a_working_directory_that_the_node_lacks_is_named(howdah, slurm, order):
     (folder := howdah.cwd / "only-here").mkdir()
-    slurm.intercept("srun", f'rmdir {folder}; real "$@"')
+    slurm.intercept("srun", f'rmdir {folder}; real "$@" 2>&1 | {order}')
     assert (
         f"its node has no {folder}" in howdah(*sh("true", "--workdir", folder), status=125).stderr
     )
