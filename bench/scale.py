@@ -34,16 +34,15 @@ def peak_kib(process: psutil.Process) -> int:
 
 
 @contextlib.contextmanager
-def gang(real: int, simulated: int) -> Iterator[tuple[Any, psutil.Process]]:
+def gang(real: int, simulated: int, *flags: str) -> Iterator[tuple[Any, psutil.Process]]:
     """The manager and the coordinator, once all tasks run. They sleep until the block is left."""
     with tempfile.TemporaryDirectory() as folder:
         env = os.environ | {"HOWDAH_STORE": f"{folder}/store", "HOWDAH_CACHE": f"{folder}/cache"}
         os.mkfifo(gate := f"{folder}/gate")
         with Hosts(ON_HOSTS, Path(folder, "cluster"), env, real=real) as hosts:
             size, task = str(real + simulated), ["sh", "-c", 'exec <"$0"; echo; exec cat', gate]
-            command = [str(ON_HOSTS), "run", "--on", "hosts", "-n", size, *task]
-            quiet = subprocess.DEVNULL
-            client = subprocess.Popen(command, env=hosts.env, stdout=subprocess.PIPE, stderr=quiet)
+            command = [str(ON_HOSTS), "run", "--on", "hosts", "-n", size, *flags, *task]
+            client = subprocess.Popen(command, env=hosts.env, stdout=subprocess.PIPE)
             crowd = hosts.crowd(simulated) if simulated else contextlib.nullcontext()
             with open(gate, "r+b", 0), crowd:
                 assert client.stdout and all(client.stdout.readline() for _ in range(real))
@@ -73,27 +72,30 @@ def bench_gangs() -> None:
     print_table(header, rows)
 
 
-def own_processes(top: psutil.Process) -> list[psutil.Process]:
-    family = [top, *top.children(recursive=True)]
+def own_processes(pids: Iterable[int]) -> list[psutil.Process]:
+    family = [one for top in map(psutil.Process, pids) for one in [top, *top.children(True)]]
     return [one for one in family if one.name() in ("howdah-agent", "howdah-keeper")]
 
 
 def bench_idle() -> None:
-    with tempfile.TemporaryDirectory() as store, gang(4, 0) as (hosts, _):
-        command = [HOWDAH, "run", "--store", store, "sleep", "600"]
-        local = psutil.Popen(command, stderr=subprocess.DEVNULL)
+    with (
+        tempfile.TemporaryDirectory() as store,
+        gang(4, 0) as (plain, _),
+        gang(4, 0, "--memory", "1g") as (limited, _),
+    ):
+        local = psutil.Popen([HOWDAH, "run", "--store", store, "sleep", "600"])
         time.sleep(15)
-        slots = [psutil.Process(slot.process.pid) for slot in hosts.slots.values()]
-        groups = {
-            "a local agent": (own_processes(local), 1),
-            "a remote agent and its keeper": ([p for s in slots for p in own_processes(s)], 4),
+        tops = {
+            "a local agent": [local.pid],
+            "a remote agent and its keeper": [slot.process.pid for slot in plain.slots.values()],
+            "the same, with --memory": [slot.process.pid for slot in limited.slots.values()],
         }
-        before = {name: cpu_seconds(group) for name, (group, _) in groups.items()}
+        before = {name: cpu_seconds(own_processes(pids)) for name, pids in tops.items()}
         time.sleep(IDLE_SECONDS)
-        for name, (group, count) in groups.items():
-            assert group
-            share = 100 * (cpu_seconds(group) - before[name]) / IDLE_SECONDS / count
-            print(f"{name}: {share:.3f}% of a core (0.1%: {verdict(share < 0.1)})")
+        for name, pids in tops.items():
+            used = cpu_seconds(own_processes(pids)) - before[name]
+            share = 100 * used / IDLE_SECONDS / len(pids)
+            print(f"{name}: {share:.3f}% of a core (0.1%: {verdict(0 < share < 0.1)})")
         local.terminate()
         local.wait()
 

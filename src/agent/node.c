@@ -94,13 +94,16 @@ typedef struct {
     hd_node *node;
     struct event *timer;
     int period_ms, elapsed_ms;
+    bool is_idle;
 } ticker;
 
 HD_CALLBACK(on_tick)
 {
     ticker *clock = context;
     clock->elapsed_ms = (clock->elapsed_ms + clock->period_ms) % HD_BEAT_MS;
-    hd_node_sample(clock->node);
+    /* A process that sleeps takes no more memory. */
+    if (!clock->is_idle || clock->elapsed_ms % SAMPLE_MS == 0)
+        clock->is_idle = hd_node_sample(clock->node);
     hd_node_sample_gpus(clock->node);
     EACH_AGENT (clock->node, agent) {
         EACH_CHILD (agent, child)

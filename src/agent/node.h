@@ -277,8 +277,9 @@ void hd_drop_census(hd_census *census);
 /* stopping.c: signals the trees of agents that are stopping, and sees when they are gone. */
 void hd_node_tend(hd_node *node);
 
-/* usage.c: samples memory and CPU time, and enforces --memory. */
-void hd_node_sample(hd_node *node);
+/* usage.c: samples memory and CPU time, and enforces --memory. True if there are processes, and
+ * none has used the CPU since the last time. */
+bool hd_node_sample(hd_node *node);
 
 /* save.c: the job's outputs. */
 void hd_agent_save(hd_agent *agent);

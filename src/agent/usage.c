@@ -101,17 +101,23 @@ static void tell_usage(hd_agent *agent)
     *told = (struct hd_usage_told){told->started_ms, now_ms, cpu_ms};
 }
 
-void hd_node_sample(hd_node *node)
+bool hd_node_sample(hd_node *node)
 {
+    bool is_running = false, is_busy = false;
     node->oom_kills[0] = node->oom_kills[1];
     node->oom_kills[1] = hd_proc_oom_kills();
     HD_AUTO(census) hd_census census = hd_census_take(node);
     EACH_AGENT (node, agent) {
         int64_t bytes = 0;
-        EACH_CHILD (agent, child)
+        EACH_CHILD (agent, child) {
+            int64_t cpu_ms = child->cpu_ms;
             bytes += sample(&census, child);
+            is_running = is_running || child->running;
+            is_busy = is_busy || child->cpu_ms > cpu_ms;
+        }
         if (agent->role->memory_mib != HD_UNSET && bytes > agent->role->memory_mib * HD_MIB)
             enforce_limit(&census, agent);
         tell_usage(agent);
     }
+    return is_running && !is_busy;
 }

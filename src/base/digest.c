@@ -1,7 +1,5 @@
 #include "base/digest.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 
 /* The EVP functions of OpenSSL 3 first load its configuration and providers, which takes
@@ -70,25 +68,6 @@ int hd_digest_of(const void *bytes, size_t len, hd_digest *digest, hd_error *err
     if (!hasher)
         return -1;
     hd_hasher_add(hasher, bytes, len);
-    *digest = hd_hasher_finish(hasher);
-    return 0;
-}
-
-int hd_digest_of_file(const char *path, hd_digest *digest, hd_error *err)
-{
-    HD_AUTO(fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return hd_fail(err, errno, NULL, "opening %s", path);
-    HD_AUTO(hasher) hd_hasher *hasher = hd_hasher_new(err);
-    if (!hasher)
-        return -1;
-    char block[64 * 1024];
-    for (ssize_t got; (got = read(fd, block, sizeof block)) != 0;) {
-        if (got > 0)
-            hd_hasher_add(hasher, block, got);
-        else if (errno != EINTR)
-            return hd_fail(err, errno, NULL, "reading %s", path);
-    }
     *digest = hd_hasher_finish(hasher);
     return 0;
 }

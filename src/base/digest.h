@@ -16,7 +16,6 @@ bool hd_digest_is_valid(const char *text);
 
 /* Fails only if libcrypto cannot be loaded. */
 int hd_digest_of(const void *bytes, size_t len, hd_digest *digest, hd_error *err);
-int hd_digest_of_file(const char *path, hd_digest *digest, hd_error *err);
 
 typedef struct hd_hasher hd_hasher;
 

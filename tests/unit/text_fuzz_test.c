@@ -288,7 +288,7 @@ static void fuzz_target(void **state)
             fail_msg("sample %zu is not sound: %s", count, err.text);
     uint64_t accepted = 0;
     while (next_seed())
-        fuzz(self->reader, hd_bytes_of(self->samples[seed % count]), &accepted);
+        fuzz(self->reader, hd_bytes_of(self->samples[seed % HD_MAX(count, 1)]), &accepted);
     assert_both_outcomes(accepted);
 }
 

@@ -114,7 +114,10 @@ def _fetch_all_but_logs(url: str) -> str:
     fs = hdfs._filesystem_of(url)
     top = fs._strip_protocol(url)
     if not fs.isdir(top):
-        raise UsageError(f"{url} is not a folder\nhint: give what experiment.launch returned")
+        raise UsageError(
+            f"{url} is not a folder\nhint: give what experiment.launch returned, for a function "
+            "that writes to tensorboard.logdir()"
+        )
     copy = os.path.realpath(_VISUALIZED)
     if not fs.root and os.path.commonpath([os.path.realpath(top), copy]) == copy:
         raise UsageError(f"{url} would be emptied\nhint: move it out of {_VISUALIZED}")

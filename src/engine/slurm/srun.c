@@ -25,7 +25,7 @@ struct hd_srun {
     /* A keeper that fails says why, but srun may report its exit first. These are such tasks. */
     json_t *unexplained;
     struct event *impatience;
-    char *complaint;    /* srun's or Slurm's first */
+    char *complaint; /* srun's or Slurm's first */
     bool out_of_memory;
 };
 

@@ -36,7 +36,15 @@ import json, os
 with open(os.environ["HOWDAH_REPORT"], "a") as report:
     print(json.dumps({"metrics": {"loss": 0.1, "accuracy": 0.9}}), file=report)
 """
-NOTEBOOK = "howdah fs put examples/regression.ipynb hdfs:///user/me/train.ipynb"
+NOTEBOOK = """
+echo '{"nbformat": 4, "cells": [{"cell_type": "code", "source": "print(1)"}]}' |
+    howdah fs put - hdfs:///user/me/train.ipynb
+"""
+HOPS = """
+from howdah._board import Board
+train = lambda lr, events: open(f"{events}/a", "w").write("a")
+Board.wait = Board.stop  # in place of Ctrl-C
+"""
 SESSION = """
 import howdah, os
 from pyspark.sql import SparkSession
@@ -80,7 +88,7 @@ STAGES = [
         before="import os, xgboost\nparameters, my_shard = {}, xgboost.DMatrix([[0], [1]], [0, 1])",
         under="-n 2 --framework xgboost",
     ),
-    Stage("hops", "experiment.begin", "yarn", "tensorboard", "train = lambda lr, events: lr"),
+    Stage("hops", "experiment.begin", "yarn", "tensorboard", HOPS),
     Stage(
         "kerberos", "kinit", "yarn_kerberos", swap={"kinit": "kinit -kt $HOWDAH_TEST_KEYTAB tester"}
     ),
@@ -90,7 +98,7 @@ STAGES = [
         "yarn_kerberos",
         swap={"~/me.keytab": "$HOWDAH_TEST_KEYTAB", "me@EXAMPLE.COM": "tester"},
     ),
-    Stage("notebooks", "howdah run", "yarn", "xgboost", NOTEBOOK),
+    Stage("notebooks", "howdah run", "yarn", "torch", NOTEBOOK, {"yarn": "yarn --pyenv none"}),
     Stage("python", "howdah.submit", "yarn"),
     Stage(
         "python",
@@ -153,7 +161,13 @@ STAGES = [
         "howdah fs mkdir hdfs:///user/me/events local",
         {"20310214-093000-417k2f": "$(howdah ls --store s3://bucket/howdah | grep -o '^2[^ ]*')"},
     ),
-    Stage("torchrun", "--standalone", "yarn", "torch", swap={"node gpu": "node 1 --pyenv none"}),
+    Stage(
+        "torchrun",
+        "--standalone",
+        "yarn",
+        "torch",
+        swap={"ddp.py": "ddp.py --checkpoints .", "node gpu": "node 1 --pyenv none"},
+    ),
     Stage(
         "torchrun",
         "node0",

@@ -82,6 +82,17 @@ finally:
     assert howdah.show()["cause"]["message"].startswith(f"worker-1 {message}")
 
 
+@pytest.mark.unsanitized
+def test_a_host_whose_name_does_not_resolve_trains_over_loopback(howdah):
+    howdah.write("sum.py", JOIN + "with joined(): print('total', total())")
+    python = tools("xgboost") / "bin/python"
+    run = [howdah.program, "run", "--framework", "xgboost", "--python", python, "-n", 2, "sum.py"]
+    alone = 'hostname nameless; ip link set lo up; ! getent hosts nameless && exec "$@"'
+    howdah.program = "unshare"
+    done = howdah("--map-root-user", "--uts", "--net", "sh", "-ec", alone, "-", *run)
+    assert done.stdout.count("total 3") == 2
+
+
 def test_workers_that_never_join_fail_the_run(howdah):
     done = howdah("run", "--framework", "xgboost", "-n", 2, "--restarts", 2, "true", status=125)
     assert (

@@ -111,8 +111,10 @@ def test_yarns_own_kill_leaves_no_process_and_a_true_record(howdah, yarn):
     client = howdah.start("run", *sh("trap '' TERM; (setsid sleep 600 &); sleep 600", "-n", 2))
     wait_for(lambda: howdah.json("ls"))
     run = running(howdah)
+    howdah("fs", "put", "-", checkpoint := f"{run['checkpoint_dir']}/last", input="weights")
     yarn.command("application", "-kill", run["application"])
     assert client.wait(60) == 130
+    assert howdah("fs", "cat", checkpoint).stdout == "weights"
     wait_for(lambda: not tasks_left(howdah) and not roles(run))
     assert '"status": "stopped"' in howdah("fs", "cat", f"{run['dir']}/run.json").stdout
     assert "killed by user" in howdah.show()["cause"]["message"]
