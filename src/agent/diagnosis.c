@@ -53,9 +53,9 @@ static const char *const memory_phrases[] = {"MemoryError", "std::bad_alloc",
                                              "can't allocate memory", "CUDA out of memory", NULL};
 static const char *const port_phrases[] = {"EADDRINUSE", "address already in use",
                                            "Failed to add port to server", NULL};
-/* TensorFlow and ps-lite name no number, but can only mean the port that we handed out. */
-static const char *const own_port_phrases[] = {"Could not start gRPC server", "my_node_.port",
-                                               NULL};
+/* TensorFlow, JAX and ps-lite name no number, but can only mean the port that we handed out. */
+static const char *const own_port_phrases[] = {"Could not start gRPC server",
+                                               "Failed to start RPC server", "my_node_.port", NULL};
 
 static bool mentions(const char *text, const char *const *phrases)
 {
@@ -238,7 +238,7 @@ static char *account_of_exit(const hd_child *child, int status, int lines)
     /* A native library that loses a peer aborts, with a stack after its message. */
     if (status == 128 + SIGABRT)
         return last_words(child, lines == 1 ? 1 : INT32_MAX);
-    /* JAX says that it has no port, and then crashes. */
+    /* JAX says that it has no port, and then raises or crashes. */
     HD_AUTO(text) char *last = status == 128 + SIGSEGV ? last_words(child, 1) : NULL;
     if (last && mentions(last, port_phrases))
         return HD_TAKE(last);

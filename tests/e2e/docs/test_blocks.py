@@ -166,7 +166,7 @@ STAGES = [
         "--standalone",
         "yarn",
         "torch",
-        swap={"ddp.py": "ddp.py --checkpoints .", "node gpu": "node 1 --pyenv none"},
+        swap={"node gpu": "node 1 --pyenv none"},
     ),
     Stage(
         "torchrun",

@@ -75,3 +75,11 @@ def test_neither_a_port_that_was_taken_nor_a_web_proxy_is_in_the_way(howdah):
         run = howdah.json("run", *flags, "robbed.py", env=env, timeout=280)
     assert [cause["kind"] for cause in run["restarts"]] == ["port"]
     assert_trained_together(run, workers(2), 2)
+
+
+def test_a_taken_port_is_known_when_jax_raises_and_does_not_crash(howdah):
+    words = "UNKNOWN: Failed to start RPC server"
+    script = f"import os\nassert os.environ['HOWDAH_ATTEMPT'] != '0', {words!r}"
+    steal_port(howdah, howdah.write("raises.py", script), "worker")
+    run = howdah.json("run", *JAX, "--grace", "100ms", "robbed.py")
+    assert [cause["kind"] for cause in run["restarts"]] == ["port"]

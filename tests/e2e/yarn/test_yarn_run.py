@@ -36,6 +36,8 @@ def test_the_ddp_example_trains(howdah, yarn):
     first, second = (result["weights_sha256"] for result in run["results"].values())
     assert first == second
     assert run["metrics"]["accuracy"] > 0.95
+    again = howdah("rerun", "last", "--resume", timeout=400).stdout
+    assert again.count("resuming after step 300") == 2 and first[:16] in again
 
 
 def test_yarn_gets_what_each_role_asks_for_and_hears_the_truth(howdah, yarn, tmp_path):
