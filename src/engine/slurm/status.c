@@ -13,10 +13,11 @@ static int64_t read_time_ms(const char *text)
     if (!strchr(text, ':'))
         return hd_equal(text, "INVALID") ? 0 : -1;
     char *at = (char *)text;
-    int64_t days = strchr(text, '-') ? strtoll(text, &at, 10) : 0, seconds = 0;
+    double days = strchr(text, '-') ? (double)strtoll(text, &at, 10) : 0, seconds = 0;
     for (at += *at == '-'; *at; at += *at != '\0')
-        seconds = seconds * 60 + strtoll(at, &at, 10);
-    return (days * 86400 + seconds) * 1000;
+        seconds = seconds * 60 + (double)strtoll(at, &at, 10);
+    seconds += days * 86400;
+    return seconds >= 0 && seconds <= INT32_MAX ? (int64_t)seconds * 1000 : -1;
 }
 
 static const char *next_field(char **line)
