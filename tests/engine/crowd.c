@@ -102,7 +102,8 @@ int main(int argc, char **argv)
             return hd_error_print(&err);
         event_base_loop(crowd.loop, EVLOOP_NONBLOCK);
     }
-    event_base_dispatch(crowd.loop);
+    if (crowd.left)
+        event_base_dispatch(crowd.loop);
     printf("%zu\n", crowd.most_bytes);
     return 0;
 }
