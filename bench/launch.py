@@ -33,6 +33,10 @@ def howdah_procs(count: int, command: Sequence[str]) -> list[str]:
     return [HOWDAH, "run", "-n", "1", "--procs", str(count), *command]
 
 
+def howdah_in_git(count: int, command: Sequence[str]) -> list[str]:
+    return howdah(count, ["--workdir", str(ROOT), *command])
+
+
 def shell_loop(count: int, command: Sequence[str]) -> list[str]:
     return ["bash", "-c", f'for ((i = 0; i < {count}; i++)); do "$@" & done; wait', "-", *command]
 
@@ -117,6 +121,7 @@ def ms(seconds: float) -> str:
 
 def bench_start(peers: dict[str, Launcher]) -> None:
     ours: dict[str, Launcher] = {OURS: howdah, "howdah -n 1 --procs N": howdah_procs}
+    ours["howdah -n N, in a git repository"] = howdah_in_git
     times = {}
     for count in (4, 64):
         quick, slow = (
@@ -236,6 +241,7 @@ def main() -> None:
     print_machine()
     with tempfile.TemporaryDirectory(prefix="howdah-bench-") as folder:
         os.environ |= {"HOWDAH_STORE": f"{folder}/store", "TMPDIR": folder}
+        os.chdir(folder)
         for name in sys.argv[1:] or parts:
             parts[name](peers)
             print(flush=True)

@@ -113,15 +113,15 @@ def steps_a_second(command: Sequence[str]) -> float:
 
 def bench_training() -> None:
     python = str(tools("torch") / "bin/python")
-    train = [python, "-u", str(ROOT / "examples/torch_ddp.py"), "--steps", "3000"]
+    train = [python, "-u", str(ROOT / "examples/torch_ddp.py"), "--steps", "1000"]
     commands = {"howdah": howdah_procs(2, train), "torchrun": torchrun(python, 2, train)}
-    rounds = [{name: steps_a_second(each) for name, each in commands.items()} for _ in range(5)]
+    rounds = [{name: steps_a_second(each) for name, each in commands.items()} for _ in range(11)]
     rates = {name: sorted(one[name] for one in rounds) for name in commands}
     print_table(
         ["steps a second", "median", "slowest", "fastest"],
-        [[name, *(f"{each[i]:.0f}" for i in (2, 0, 4))] for name, each in rates.items()],
+        [[name, *(f"{each[i]:.0f}" for i in (5, 0, 10))] for name, each in rates.items()],
     )
-    print(f"{rates['howdah'][2] / rates['torchrun'][2]:.2f}x torchrun's rate")
+    print(f"{rates['howdah'][5] / rates['torchrun'][5]:.2f}x torchrun's rate")
 
 
 def main() -> None:
