@@ -135,7 +135,6 @@ static void warn_of_overridden(hd_agent *agent, json_t *variables, const hd_env 
 static void move_to_file(const hd_child *child, const char *name, hd_env *env)
 {
     const char *value = hd_env_get(env, name);
-    HD_AUTO(text) char *pointer = hd_format("%s_FILE", name);
     if (!value || strlen(name) + 1 + strlen(value) <= LONGEST_VARIABLE)
         return;
     HD_AUTO(text)
@@ -146,6 +145,7 @@ static void move_to_file(const hd_child *child, const char *name, hd_env *env)
         hd_agent_warn(child->agent, "%s is too long for a variable: %s", name, err.text);
         return;
     }
+    HD_AUTO(text) char *pointer = hd_format("%s_FILE", name);
     hd_env_set(env, pointer, path);
     hd_env_set(env, name, NULL);
 }

@@ -78,8 +78,7 @@ static int refuse_flag(const hd_command *command, const char *word, hd_error *er
     return -1;
 }
 
-/* A name of len bytes, or with len 0 the letter that name starts with. */
-static const hd_flag *find_flag(const hd_command *command, const char *name, size_t len)
+const hd_flag *hd_command_find_flag(const hd_command *command, const char *name, size_t len)
 {
     const hd_flag *flag;
     for (size_t i = 0; (flag = hd_command_flag(command, i)); i++)
@@ -93,7 +92,7 @@ static const hd_flag *find_like_argparse(const hd_command *command, const char *
     HD_AUTO(text) char *name = hd_copy_part(word, len);
     for (char *at = name; (at = strchr(at, '_'));)
         *at = '-';
-    const hd_flag *exact = find_flag(command, name, len), *found = NULL;
+    const hd_flag *exact = hd_command_find_flag(command, name, len), *found = NULL;
     int count = 0;
     for (const hd_flag *flag = command->flags; flag->name; flag++)
         if (hd_starts_with(flag->name, name) && count++ == 0)
@@ -124,14 +123,14 @@ static int parse_flag(const hd_command *command, const char *word, char ***rest,
 {
     if (word[1] == '-') {
         size_t len = strcspn(word + 2, "=");
-        const hd_flag *flag =
-            (command->like_argparse ? find_like_argparse : find_flag)(command, word + 2, len);
+        const hd_flag *flag = (command->like_argparse ? find_like_argparse : hd_command_find_flag)(
+            command, word + 2, len);
         if (!flag)
             return refuse_flag(command, word, err);
         return add_flag(args, flag, word[2 + len] ? word + 3 + len : NULL, rest, err);
     }
     for (const char *letter = word + 1; *letter; letter++) {
-        const hd_flag *flag = find_flag(command, letter, 0);
+        const hd_flag *flag = hd_command_find_flag(command, letter, 0);
         if (!flag)
             return refuse_flag(command, word, err);
         if (flag->value)

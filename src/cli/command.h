@@ -61,6 +61,8 @@ extern const hd_command hd_command_howdah;
 
 /* The command's flags, one after another, with --help last; NULL past that. */
 const hd_flag *hd_command_flag(const hd_command *command, size_t index);
+/* By the first `len` bytes of a name, or with 0 by a letter. NULL if there is none. */
+const hd_flag *hd_command_find_flag(const hd_command *command, const char *name, size_t len);
 
 /* Parses the words after the command's name, runs it or shows its help, prints any error, and
  * returns the exit status. */

@@ -57,18 +57,18 @@ static void add_values(const hd_flag *flag, hd_strings *choices)
     if (hd_equal(flag->name, "framework"))
         hd_framework_list(choices);
     if (hd_equal(flag->name, "on"))
-        for (const hd_engine *const *engine = hd_engines; *engine; engine++)
-            hd_strings_add(choices, (*engine)->name);
+        hd_engine_list(choices);
 }
 
 /* The flag that the word is, if the next word is its value. */
 static const hd_flag *awaiting_value(const hd_command *command, const char *word)
 {
-    const hd_flag *flag;
-    for (size_t i = 0; word[0] == '-' && word[1] && (flag = hd_command_flag(command, i)); i++)
-        if (word[1] == '-' ? hd_equal(word + 2, flag->name) : word[1] == flag->letter && !word[2])
-            return flag->value ? flag : NULL;
-    return NULL;
+    const hd_flag *flag = NULL;
+    if (hd_starts_with(word, "--") && word[2])
+        flag = hd_command_find_flag(command, word + 2, strlen(word + 2));
+    else if (word[0] == '-' && strlen(word) == 2)
+        flag = hd_command_find_flag(command, word + 1, 0);
+    return flag && flag->value ? flag : NULL;
 }
 
 /* For the last of the words. With no choices, a shell offers files. */

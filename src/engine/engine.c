@@ -1,13 +1,18 @@
 #include "engine/engine.h"
 
+void hd_engine_list(hd_strings *names)
+{
+    for (const hd_engine *const *engine = hd_engines; *engine; engine++)
+        hd_strings_add(names, (*engine)->name);
+}
+
 const hd_engine *hd_engine_find(const char *name, hd_error *err)
 {
+    for (const hd_engine *const *engine = hd_engines; *engine; engine++)
+        if (hd_equal((*engine)->name, name))
+            return *engine;
     HD_AUTO(strings) hd_strings names = {0};
-    for (size_t i = 0; hd_engines[i]; i++) {
-        if (hd_equal(hd_engines[i]->name, name))
-            return hd_engines[i];
-        hd_strings_add(&names, hd_engines[i]->name);
-    }
+    hd_engine_list(&names);
     hd_refuse_unknown(err, "engine", name, &names);
     return NULL;
 }

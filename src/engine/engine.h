@@ -196,6 +196,8 @@ typedef struct {
 /* Ends with NULL. */
 extern const hd_engine *const hd_engines[];
 
+void hd_engine_list(hd_strings *names);
+
 /* NULL, with the nearest spelling in err, for an unknown name. */
 const hd_engine *hd_engine_find(const char *name, hd_error *err);
 
