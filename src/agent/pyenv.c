@@ -1,6 +1,9 @@
 #include "agent/pyenv.h"
 
+#include <linux/capability.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "pack/manifest.h"
@@ -39,12 +42,31 @@ static void note_change(json_t *prepared, const char *name, const char *value)
     }
 }
 
+static bool is_behind_anothers_door(const char *dir)
+{
+    HD_AUTO(text) char *path = hd_copy(dir);
+    struct stat info;
+    for (char *slash; (slash = strrchr(path, '/')); *slash = '\0')
+        if (stat(path, &info) == 0 && info.st_uid != geteuid() && !(info.st_mode & S_IXOTH))
+            return true;
+    return false;
+}
+
+/* Some scripts, such as libarrow's, add to the environment if they may. Root may, and the cache
+ * would then be made again for every run. This binds the programs that we start to its modes. */
+static void heed_modes(const char *prefix)
+{
+    if (!is_behind_anothers_door(prefix))
+        prctl(PR_CAPBSET_DROP, CAP_DAC_OVERRIDE); /* refused to other users, who lack it anyway */
+}
+
 /* Conda's packages set variables in shell scripts, some of which need bash. */
 static int run_hooks(const char *prefix, json_t *prepared, hd_error *err)
 {
     const char *shell = hd_tool_choose((const char *[]){"bash", NULL}) ?: "/bin/sh";
     const char *script = "script=$1; shift; . \"$script\" >&2; command -p env -0";
     HD_AUTO(text) char *activate = hd_path_join(prefix, "bin/activate");
+    heed_modes(prefix);
     size_t len;
     HD_AUTO(text)
     char *all =

@@ -222,6 +222,20 @@ READER(slurm_job)
     return hd_slurm_read_status(handle, line, &status);
 }
 
+static void count_task(void *context, const hd_srun_line *line, int task)
+{
+    assert_in_range(task, 0, 7);
+    *(size_t *)context += 1 + strlen(line->words);
+}
+
+READER(srun_line)
+{
+    hd_srun_line line = hd_srun_line_read(text);
+    size_t seen = 0;
+    hd_srun_line_each(&line, 8, count_task, &seen);
+    return seen || line.out_of_memory;
+}
+
 static void fuzz(bool (*reader)(const char *, size_t), hd_bytes sound, uint64_t *accepted)
 {
     HD_AUTO(packet) hd_packet input = {0};
@@ -275,6 +289,9 @@ static const target targets[] = {
            "#!/bin/sh\n'''exec' \"/old/env/bin/python\" \"$0\" \"$@\"\n' '''\n"),
     TARGET(messages, "{\"event\":\"log\",\"payload\":3}\nabc{\"event\":\"order\",\"payload\":2,"
                      "\"payload_is\":\"cluster\"}\n{}{\"event\":\"beat\"}\n"),
+    TARGET(srun_line, "srun: error: n1: tasks 0-2,5-9000000000000000000: Exited with exit code 125",
+           "srun: error: n1: task 3: Out Of Memory", " 7: howdah: no room",
+           "slurmstepd: error: Detected 1 oom-kill event(s)"),
     TARGET(slurm_job,
            "RUNNING|1|N/A|1-02:03:04|900000000000:00|2031-02-14T11:30:00|None|/f/" HD_SLURM_SCRIPT),
 };

@@ -11,7 +11,10 @@
 
 enum { EXIT_MS = 5000, LONGEST_LINE = 500, LAST_WORDS_MS = 2000 };
 
-#define KEEPER_FAILED "srun says \"Exited with exit code 125\""
+typedef struct {
+    char *last_words; /* its keeper's */
+    char *exit;       /* srun's words, held back: it may report a keeper's exit before the reason */
+} task_news;
 
 struct hd_srun {
     hd_srun_owner owner;
@@ -21,9 +24,7 @@ struct hd_srun {
     int output; /* its stdout and stderr, and those of the keepers */
     struct event *readable;
     struct evbuffer *unread;
-    json_t *last_words; /* a task's number to its keeper's */
-    /* A keeper that fails says why, but srun may report its exit first. These are such tasks. */
-    json_t *unexplained;
+    task_news *tasks;
     struct event *impatience;
     char *complaint; /* srun's or Slurm's first */
     bool out_of_memory;
@@ -78,70 +79,75 @@ static void set_variables(const hd_srun *self, int grant, hd_env *env)
     hd_env_set(env, HD_SLURM_STEP, text);
 }
 
-static void tell(hd_srun *self, int64_t task, const char *how)
+/* A task of -1 is srun itself. */
+static void tell(const hd_srun *self, int task, bool out_of_memory, const char *how)
 {
-    HD_AUTO(text) char *key = hd_format("%" PRId64, task);
-    bool oom = self->out_of_memory || hd_equal(how, "Out Of Memory");
-    if (hd_equal(how, KEEPER_FAILED) && !json_object_get(self->last_words, key) &&
-        !json_object_get(self->unexplained, key)) {
-        json_object_set_new(self->unexplained, key, json_integer(task));
-        hd_loop_after(self->impatience, LAST_WORDS_MS);
-        return;
-    }
-    json_object_del(self->unexplained, key);
+    bool oom = self->out_of_memory || out_of_memory;
+    const char *last_words = task < 0 ? NULL : self->tasks[task].last_words;
     HD_AUTO(text)
     char *words = oom ? hd_format("ran out of memory, and Slurm killed it: %s", how)
-                      : hd_format("was lost: %s", hd_json_text(self->last_words, key, how));
-    int slot = hd_shape_slot(self->owner.host->job, &self->shape, task);
-    if (slot >= 0 || task < 0)
-        self->owner.ended(self->owner.context, self->number, slot,
-                          oom ? HD_FAULT_OOM : HD_FAULT_LOST, words);
+                      : hd_format("was lost: %s", last_words ?: how);
+    self->owner.ended(self->owner.context, self->number,
+                      task < 0 ? -1 : hd_shape_slot(self->owner.host->job, &self->shape, task),
+                      oom ? HD_FAULT_OOM : HD_FAULT_LOST, words);
+}
+
+static void tell_if_held(hd_srun *self, int task)
+{
+    HD_AUTO(text) char *how = HD_TAKE(self->tasks[task].exit);
+    if (how)
+        tell(self, task, false, how);
 }
 
 HD_CALLBACK(on_impatience)
 {
     hd_srun *self = context;
-    for (void *first; (first = json_object_iter(self->unexplained));)
-        tell(self, json_integer_value(json_object_iter_value(first)), KEEPER_FAILED);
+    for (int task = 0; task < self->shape.tasks; task++)
+        tell_if_held(self, task);
 }
 
-/* As in "srun: error: node1: tasks 0-2,5: Killed". False for any other line. */
-static bool hear_of_exits(hd_srun *self, const char *line)
+static void hear_last_words(void *context, const hd_srun_line *line, int task)
 {
-    char *at = strstr(line, ": task ") ?: strstr(line, ": tasks ");
-    const char *how = at ? strstr(at + 1, ": ") : NULL;
-    if (!hd_starts_with(line, "srun: error: ") || !how)
-        return false;
-    how += strlen(": ");
-    HD_AUTO(text) char *words = hd_format("srun says \"%s\"", how);
-    for (at = strchr(at + strlen(": "), ' '); *at == ' ' || *at == ',';) {
-        int64_t first = strtoll(at + 1, &at, 10),
-                last = *at == '-' ? strtoll(at + 1, &at, 10) : first;
-        for (int64_t task = HD_MAX(first, 0); task <= last && task < self->shape.tasks; task++)
-            tell(self, task, hd_equal(how, "Out Of Memory") ? how : self->complaint ?: words);
+    hd_srun *self = context;
+    hd_replace(&self->tasks[task].last_words, line->words);
+    tell_if_held(self, task);
+}
+
+static void hear_exit(void *context, const hd_srun_line *line, int task)
+{
+    hd_srun *self = context;
+    HD_AUTO(text) char *quoted = hd_format("srun says \"%s\"", line->words);
+    if (line->keeper_failed && !self->complaint && !self->tasks[task].last_words) {
+        hd_replace(&self->tasks[task].exit, quoted);
+        hd_loop_after(self->impatience, LAST_WORDS_MS);
+        return;
     }
-    return true;
+    tell(self, task, line->out_of_memory,
+         line->out_of_memory ? line->words : self->complaint ?: quoted);
 }
 
-static void hear(hd_srun *self, const char *line)
+static void hear(hd_srun *self, const char *text)
 {
-    fprintf(stderr, "%s\n", line);
-    char *rest;
-    HD_AUTO(text) char *task = hd_format("%lld", strtoll(line, &rest, 10));
-    const char *error = strstr(line, "error: ");
-    if (rest > line && hd_starts_with(rest, ": howdah: ")) {
-        hd_json_set_text(self->last_words, task, rest + strlen(": howdah: "));
-        if (json_object_get(self->unexplained, task))
-            tell(self, hd_json_int(self->unexplained, task, 0), KEEPER_FAILED);
-    } else if (strstr(line, "step creation temporarily disabled")) {
-        const hd_engine_host *host = self->owner.host;
+    fprintf(stderr, "%s\n", text);
+    const hd_engine_host *host = self->owner.host;
+    hd_srun_line line = hd_srun_line_read(text);
+    switch (line.kind) {
+    case HD_SRUN_LAST_WORDS:
+        hd_srun_line_each(&line, self->shape.tasks, hear_last_words, self);
+        break;
+    case HD_SRUN_EXITS:
+        hd_srun_line_each(&line, self->shape.tasks, hear_exit, self);
+        break;
+    case HD_SRUN_WAITING:
         host->cluster->notice(host->context, "waiting for other steps to free the allocation");
-    } else if (!hear_of_exits(self, line) && error && !strcasestr(line, "mpi")) {
-        bool oom = strstr(line, "exceeded memory limit") || strstr(line, "oom-kill") ||
-                   strstr(line, "oom_kill");
-        self->out_of_memory = self->out_of_memory || oom;
-        if (!self->complaint || oom)
-            hd_replace(&self->complaint, error + strlen("error: "));
+        break;
+    case HD_SRUN_COMPLAINT:
+        self->out_of_memory = self->out_of_memory || line.out_of_memory;
+        if (!self->complaint || line.out_of_memory)
+            hd_replace(&self->complaint, line.words);
+        break;
+    case HD_SRUN_CHATTER:
+        break;
     }
 }
 
@@ -158,9 +164,10 @@ HD_CALLBACK(on_readable)
         return;
     hd_loop_drop(&self->readable);
     on_impatience(-1, 0, self);
-    const char *first =
-        json_string_value(json_object_iter_value(json_object_iter(self->last_words)));
-    tell(self, -1, self->complaint ?: first ?: "its step ended");
+    const char *why = self->complaint;
+    for (int task = 0; !why && task < self->shape.tasks; task++)
+        why = self->tasks[task].last_words;
+    tell(self, -1, false, why ?: "its step ended");
 }
 
 static int spawn(hd_srun *self, int grant, hd_error *err)
@@ -197,9 +204,8 @@ hd_srun *hd_srun_start(hd_srun_owner owner, int shape, int grant, hd_error *err)
                       hd_shapes_of(owner.host->job).items[shape],
                       .output = -1,
                       .unread = hd_must(evbuffer_new()),
-                      .last_words = hd_must(json_object()),
-                      .unexplained = hd_must(json_object()),
                       .impatience = hd_loop_timer(owner.host->loop, on_impatience, self)};
+    self->tasks = hd_alloc(self->shape.tasks, sizeof *self->tasks);
     if (spawn(self, grant, err) < 0) {
         hd_srun_free(self, 0);
         return NULL;
@@ -225,8 +231,11 @@ void hd_srun_free(hd_srun *srun, int64_t patience_ms)
     hd_loop_drop(&srun->readable);
     hd_drop_fd(&srun->output);
     evbuffer_free(srun->unread);
-    json_decref(srun->last_words);
-    json_decref(srun->unexplained);
+    for (int task = 0; task < srun->shape.tasks; task++) {
+        free(srun->tasks[task].last_words);
+        free(srun->tasks[task].exit);
+    }
+    free(srun->tasks);
     event_free(srun->impatience);
     free(srun->complaint);
     free(srun);

@@ -85,12 +85,16 @@ def test_condas_activation_scripts_run_for_a_task(howdah, tmp_path):
     (conda / "etc/conda/activate.d").mkdir(parents=True, exist_ok=True)
     hook = 'echo noise; [[ -d $CONDA_PREFIX ]] && export HOOKED="$CONDA_PREFIX:$HOOKED"'
     (conda / "etc/conda/activate.d/mine.sh").write_text(hook)
+    meddler = '[ ! -w "$CONDA_PREFIX/lib" ] || ln -s a "$CONDA_PREFIX/lib/link"'
+    (conda / "etc/conda/activate.d/meddler.sh").write_text(meddler)
     code = (
         "import os, sys; print(os.environ['HOOKED'] == sys.prefix + ':mine', sys.version_info[1])"
     )
     assert lines(howdah, "run", "--pyenv", conda, "--env", "HOOKED=mine", "python", "-c", code) == [
         "True 14"
     ]
+    (cached,) = howdah.cache.glob("envs/*/lib")
+    assert not (cached / "link").is_symlink(), "the next run would make the environment again"
 
 
 @pytest.mark.unsanitized
