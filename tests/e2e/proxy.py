@@ -9,9 +9,11 @@ import re
 import socket
 import struct
 import threading
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 FRAMING = {"content-length", "transfer-encoding", "connection", "expect"}
+FACTS = {"etag", "content-range", "last-modified"}
 
 
 @dataclasses.dataclass
@@ -26,6 +28,7 @@ class Fault:
     cut_request: int | None = None  # hang up on both sides after this much of the upload
     cut_reply: int | None = None  # hang up after this much of the reply's body
     lose_reply: bool = False  # the server does the work, but the client hears nothing
+    garble: Callable[[bytes], bytes] | None = None  # changes the body and the facts of the reply
     hold: bool = False  # first wait for `release`; with a cut, wait at the cut
     hits: int = 0
     held: threading.Event = dataclasses.field(default_factory=threading.Event)
@@ -157,7 +160,13 @@ class Relay(http.server.BaseHTTPRequestHandler):
             content = reply.read()
         if fault.lose_reply:
             return self.hang_up()
-        self.answer(reply.status, reply.getheaders(), content, fault.cut_reply)
+        headers = reply.getheaders()
+        if fault.garble:
+            content = fault.garble(content)
+            for at, (name, value) in enumerate(headers):
+                if name.lower() in FACTS:
+                    headers[at] = name, fault.garble(value.encode()).strip().decode("latin-1")
+        self.answer(reply.status, headers, content, fault.cut_reply)
         if fault.cut_reply is not None:
             fault.wait()
             self.close_connection = True

@@ -1,9 +1,12 @@
 """Cut connections, 5xx replies, lost replies and silence, in front of real HDFS and S3."""
 
+import functools
 import math
+import shutil
 import signal
 
 import pytest
+from damage import damaged, seeds
 from fs_support import MIB, allow_ctrl_c, fails, files_in, load, make_files, names, noise, save
 from servers import needs_s3, place_on
 
@@ -139,3 +142,40 @@ def test_transfers_run_side_by_side(howdah, place, proxy):
             gate.end()
         assert transfer.wait(60) == 0
     assert files_in(howdah.cwd / "back") == files
+
+
+@pytest.mark.timeout(900)
+def test_damaged_replies_neither_crash_nor_hang_nor_misplace_files(
+    howdah, place, proxy, pytestconfig
+):
+    make_files(howdah.cwd / "tree", {"a": b"a", "in/b": b"bb"})
+    (howdah.cwd / "large").write_bytes(noise(40 * MIB))
+    howdah("fs", "put", "tree", place / "tree")
+    commands = [
+        ["ls", place / "tree"],
+        ["stat", place / "tree/a"],
+        ["mkdir", place / "made"],
+        ["cat", "--offset", 1, place / "tree/in/b"],
+        ["cat", place / "missing"],
+        ["get", place / "tree", "deep/back"],
+        ["get", place / "tree", "deep/back"],
+        ["put", "tree/a", place / "copy"],
+        ["mv", place / "copy", place / "moved"],
+        ["rm", "-r", place / "made"],
+    ]
+    outcomes = set()
+    for dice in seeds(pytestconfig, 60):
+        (howdah.cwd / "deep").mkdir()
+        words = ["put", "large", place / "large"] if dice.random() < 0.03 else dice.choice(commands)
+        garble = functools.partial(damaged, dice)
+        fault = proxy.inject("", skip=dice.randrange(3), times=dice.choice([1, 9]), garble=garble)
+        hurry = {"HOWDAH_FS_TIMEOUT": "500ms"}
+        done = howdah("fs", *words, status=None, env=hurry, timeout=60, errors="replace")
+        fault.end()
+        assert done.returncode in (0, 2, 125) and (done.stderr or not done.returncode), done
+        assert {path.name for path in howdah.cwd.glob("deep/*")} <= {"back"}
+        shutil.rmtree(howdah.cwd / "deep")
+        outcomes.add(done.returncode)
+    assert {0, 125} <= outcomes
+    assert {path.name for path in howdah.cwd.iterdir()} == {"tree", "large"}
+    howdah("fs", "rm", "-r", place)

@@ -1,11 +1,13 @@
 """A venv works after it has been packed, deleted and unpacked elsewhere."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+from damage import damaged, seeds
 from packing import (
     compiled_by,
     greeter_wheel,
@@ -247,3 +249,24 @@ def test_progress_is_drawn_on_a_terminal(howdah):
     assert process.wait() == 0
     assert "packing" in drawn
     assert "%" in drawn
+
+
+def test_damaged_records_of_packages_are_packed_or_refused(howdah, venv, tmp_path, pytestconfig):
+    (tmp_path / "source/deep/module").mkdir(parents=True)
+    source = tmp_path / "source/deep/module"
+    (site(venv) / "local.pth").write_text(f"# a\n{source}\nimport os\n")
+    (site(venv) / "__editable___finder.py").write_text(f"MAPPING = {{'module': '{source}'}}\n")
+    named = ["*.dist-info/RECORD", "local.pth", "__editable___finder.py"]
+    files = [venv / "pyvenv.cfg", *(next(site(venv).glob(name)) for name in named)]
+    for dice in seeds(pytestconfig, 8):
+        sound = {file: file.read_bytes() for file in files}
+        for file in files:
+            content = damaged(dice, sound[file])
+            # A path that is cut short may name a folder with all of the machine in it.
+            paths = re.findall(rb"(?:^|['\"])(/[^'\"\n\0]*)", content, re.M)
+            if not any(os.path.exists(path) and path != bytes(source) for path in paths):
+                file.write_bytes(content)
+        done = howdah("pack", venv, status=None, errors="replace")
+        assert done.returncode in (0, 2, 125), done
+        for file in files:
+            file.write_bytes(sound[file])

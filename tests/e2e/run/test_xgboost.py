@@ -1,10 +1,12 @@
 """The tracker, against real releases of XGBoost: the oldest that it serves, and a recent one."""
 
+import contextlib
 import json
 import socket
 import struct
 
 import pytest
+from damage import damaged, seeds, with_odd_value
 from gangs import lines_by_tag, read_lines, sh
 from support import ROOT, tools
 
@@ -101,7 +103,7 @@ def test_workers_that_never_join_fail_the_run(howdah):
     assert howdah.show()["attempts"] == 1
 
 
-def frame(**fields):
+def frame(fields):
     text = json.dumps(fields).encode()
     return struct.pack("i", len(text)) + text
 
@@ -116,9 +118,32 @@ def test_garbage_is_dropped_and_a_partial_ring_has_a_deadline(howdah):
             link.sendall(garbage)
             assert link.makefile("rb").read() in (b"", magic)
     with socket.create_connection(address) as link:
-        link.sendall(magic + frame(task_id="0") + frame(cmd=1, port=1, error_port=1))
+        link.sendall(magic + frame({"task_id": "0"}) + frame({"cmd": 1, "port": 1}))
         assert run.wait(60) == 125
     assert "only 1 of 2 workers joined" in run.stderr.read()
+
+
+def test_damaged_frames_leave_the_tracker_able_to_form_a_ring(howdah, pytestconfig):
+    flags = ["--framework", "xgboost", "-n", 2]
+    run = howdah.start("run", *flags, *sh("echo $DMLC_TRACKER_PORT; sleep 600"))
+    address = "127.0.0.1", int(read_lines(run, 1)[0].split()[1])
+    magic = struct.pack("i", 0xFF99)
+    for dice in seeds(pytestconfig, 300):
+        fields = [{"task_id": "0"}, {"cmd": dice.randrange(6), "port": 1, "msg": "a"}]
+        frames = b"".join(frame(with_odd_value(dice, one)) for one in fields)
+        with socket.create_connection(address, 30) as link, contextlib.suppress(ConnectionError):
+            link.sendall(magic + dice.choice([frames, damaged(dice, frames)]))
+            link.shutdown(socket.SHUT_WR)
+            link.makefile("rb").read()
+    with socket.create_connection(address, 30) as a, socket.create_connection(address, 30) as b:
+        for task, link in enumerate([a, b]):
+            link.sendall(
+                magic + frame({"task_id": str(task)}) + frame({"cmd": 1, "port": 7 + task})
+            )
+        reply = a.makefile("rb")
+        assert reply.read(4) == magic
+        told = [json.loads(reply.read(*struct.unpack("i", reply.read(4)))) for _ in range(2)]
+    assert told == [{"world_size": 2}, {"host": "127.0.0.1", "port": 8, "rank": 1}]
 
 
 def test_a_tracker_that_cannot_start_fails_the_run_at_once(howdah):

@@ -1,5 +1,6 @@
 """Exports to a real MLflow server and real OpenSearch. The proxy only injects faults."""
 
+import functools
 import json
 import math
 import signal
@@ -11,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
+from damage import damaged, seeds
 from engines import on_every_engine
 from servers import cluster
 from support import ROOT, tools, wait_for
@@ -366,3 +368,18 @@ def test_opensearch_takes_parameters_of_any_type_later_and_searches_them(howdah,
     (found,) = search(index, {"nested": {"path": "params", "query": {"bool": {"must": small}}}})
     assert found["hyperparameter"] == "lr=0.5"
     assert len(search(index, {"range": {"start": {"gte": "now-1h"}}})) == 4
+
+
+@full
+@pytest.mark.micromamba("exports")
+@pytest.mark.timeout(900)
+def test_damaged_replies_fail_an_export_at_worst(howdah, mlflow, index, proxy, pytestconfig):
+    howdah("run", "--no-export", "--param", "a=1", "sh", "-c", STEPS % 3)
+    env = {"MLFLOW_TRACKING_URI": behind(proxy, mlflow.url), "HOWDAH_FS_TIMEOUT": "1s"}
+    env["HOWDAH_ELASTIC_URL"] = behind(proxy, index)
+    statuses = set()
+    for dice in seeds(pytestconfig, 10):
+        fault = proxy.inject("", skip=dice.randrange(8), garble=functools.partial(damaged, dice))
+        statuses.add(howdah("export", env=env, status=None, errors="replace").returncode)
+        fault.end()
+    assert {0, 125} <= statuses <= {0, 2, 125}
