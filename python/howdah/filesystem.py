@@ -26,7 +26,8 @@ __all__ = ["FileSystem", "resolve_filesystem_and_path"]
 
 Path = Union[str, "os.PathLike[str]"]
 
-_ROOT = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://[^/]*")
+_SCHEME = "[A-Za-z][A-Za-z0-9+.-]*"
+_ROOT = re.compile(f"{_SCHEME}://[^/]*")
 
 # Options of s3fs and of pyarrow's HDFS, and the variables that say the same to the program.
 _VARIABLES = {
@@ -55,6 +56,12 @@ def _variables_of(options: dict[str, Any]) -> dict[str, str]:
     return given
 
 
+def _spelled_out(path: Path) -> str:
+    """Hadoop writes "hdfs:/path", and a file URL may name localhost."""
+    text = re.sub(f"^({_SCHEME}):/(?!/)", r"\1:///", os.fspath(path))
+    return re.sub("^file://localhost/", "file:///", text)
+
+
 def _root_of(url: str) -> str:
     match = _ROOT.match(url)
     return match[0] if match else ""
@@ -62,7 +69,7 @@ def _root_of(url: str) -> str:
 
 def resolve_filesystem_and_path(uri: Path, **kwargs: Any) -> tuple[FileSystem, str]:
     """The filesystem that holds a URL or a local path, and the path within it."""
-    text = os.fspath(uri).removeprefix("file://")
+    text = _spelled_out(uri).removeprefix("file://")
     if not text:
         raise UsageError("the path is empty")
     root = _root_of(text)
@@ -100,7 +107,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         """A URL under another root stays whole, and so still leads where it says."""
         if isinstance(path, list):
             return [self._strip_protocol(one) for one in path]
-        text: str = os.fspath(path)
+        text = _spelled_out(path)
         if not self.root:
             text = text.removeprefix("file://")
         if (root := _root_of(text)) not in ("", self.root):
@@ -168,7 +175,7 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def ls(self, path: Path, detail: bool = False, **kwargs: Any) -> list[Any]:
         """Full paths; or URLs, if it was given one."""
-        top = self._url(path) if _root_of(os.fspath(path)) else self._strip_protocol(path)
+        top = self._url(path) if _root_of(_spelled_out(path)) else self._strip_protocol(path)
         try:
             found = [
                 self._describe(posixpath.join(top, os.fsdecode(unquote_to_bytes(e["name"]))), e)
@@ -209,18 +216,41 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         """A name such as `run[1]` means the file that has it, if there is one."""
         return has_magic(os.fspath(path)) and not self.exists(path)
 
-    def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
-        if maxdepth is not None:
-            super().rm(path, recursive, maxdepth)
-            return
-        for given in [path] if isinstance(path, (str, os.PathLike)) else path:
+    def _expand(self, paths: Any) -> list[Any]:
+        found: list[Any] = []
+        for given in [paths] if isinstance(paths, (str, os.PathLike)) else paths:
             if not os.fspath(given):
-                raise UsageError("the path to remove is empty")
-            for one in reversed(self.expand_path(given)) if self._is_pattern(given) else [given]:
-                if recursive:
-                    self._ask("remove", one, recursive=True)
-                else:
-                    self.rm_file(one)
+                raise UsageError("the path is empty")
+            found += self.expand_path(given) if self._is_pattern(given) else [given]
+        return found
+
+    def _is_real_directory(self, path: Path) -> bool:
+        try:
+            info = self.info(path)
+        except FileNotFoundError:
+            return False
+        return info["type"] == "directory" and not info["islink"]
+
+    def rm(self, path: Any, recursive: bool = False, maxdepth: int | None = None) -> None:
+        """Removes a link, and never what it leads to."""
+        for one in reversed(self._expand(path)):
+            if recursive and maxdepth is None:
+                self._ask("remove", one, recursive=True)
+                continue
+            if recursive and maxdepth and self._is_real_directory(one):
+                self.rm(self.ls(one), True, maxdepth - 1)
+            self.rm_file(one)
+
+    def _move_content(self, source: Path, target: Path) -> None:
+        for child in self.ls(source):
+            self._move(child, posixpath.join(target, posixpath.basename(child)))
+        self.rmdir(source)
+
+    def _move(self, source: Path, target: Path) -> None:
+        if not (self._is_real_directory(source) and self.isdir(target)):
+            self._ask("rename", source, self._url(target))
+        elif self._url(source) != self._url(target):
+            self._move_content(source, target)
 
     def mv(
         self,
@@ -230,17 +260,25 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         maxdepth: int | None = None,
         **kwargs: Any,
     ) -> None:
-        """A rename, where one name is given another."""
-        if (
-            isinstance(path1, list)
-            or maxdepth is not None
-            or self._is_pattern(path1)
-            or os.fspath(path2).endswith("/")
-            or self.isdir(path2)
-        ):
-            super().mv(path1, path2, recursive, maxdepth, **kwargs)
+        """Only renames. fsspec's own copies and removes, which loses a file that is moved onto
+        itself, or a directory into itself."""
+        if maxdepth is not None:
+            raise UsageError("mv cannot move a part of a directory\nhint: leave out maxdepth")
+        if isinstance(path2, list):
+            if not isinstance(path1, list) or len(path1) != len(path2):
+                raise UsageError("a list of targets needs as many sources")
+            for source, target in zip(path1, path2):
+                self._move(source, target)
+            return
+        sources = self._expand(path1)
+        is_content = sources == [path1] and os.fspath(path1).endswith("/")
+        goes_inside = sources != [path1] or os.fspath(path2).endswith("/") or self.isdir(path2)
+        if is_content or not goes_inside:
+            self._move(path1, path2)
         else:
-            self._ask("rename", path1, self._url(path2))
+            self.mkdir(path2)
+            for source in sources:
+                self._move(source, posixpath.join(path2, posixpath.basename(self._url(source))))
 
     def chmod(self, path: Path, mode: int) -> None:
         self._ask("chmod", path, mode=mode)
@@ -263,6 +301,12 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         callback.set_size(status.st_size)
         self._ask("put", rpath, os.path.abspath(lpath), mode=status.st_mode & 0o777)
         callback.relative_update(status.st_size)
+
+    def put_content(self, folder: Path, target: Path) -> None:
+        """Copies the files below a local folder. No name is taken for a pattern."""
+        for parent, _, names in os.walk(folder):
+            for path in (os.path.join(parent, name) for name in names):
+                self.put_file(path, posixpath.join(target, os.path.relpath(path, folder)))
 
     def get_file(
         self,
@@ -314,7 +358,11 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
         if mode == "rb":
             if (entry := self._stat(path))["is_dir"]:
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), url)
-            return Reader(url, entry, self._variables)
+            if entry["size"] >= 0:
+                return Reader(url, entry, self._variables)
+            with tempfile.TemporaryDirectory() as folder:  # a web server need not tell the size
+                self._ask("get", path, f"{folder}/copy")
+                return open(f"{folder}/copy", "rb")
         if mode not in ("wb", "xb", "ab"):
             raise UsageError(f"cannot open {url} with mode {mode!r}\nhint: use r, w, x or a")
         if mode == "xb":

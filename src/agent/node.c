@@ -161,8 +161,10 @@ int hd_node_run(const hd_agent_setup *setup, int keeper)
     node.host = setup->remote ? setup->remote->host : names.nodename;
     node.budget = hd_log_budget_for(setup->remote ? NULL : setup->run);
     HD_AUTO(fd) int signal_fd = hd_process_signal_fd();
+    if (signal_fd < 0)
+        hd_fail(&err, errno, "check `ulimit -n`", "watching for signals");
     if (signal_fd < 0 || !(node.loop = hd_loop_new(&err)))
-        return HD_EXIT_FAILURE;
+        return hd_error_print(&err);
     /* Any later problem has a loop and a link by which to reach the user. */
     HD_AUTO(text) char *reports = hd_format("%s/reports", setup->run->dir);
     if (hd_dir_make(reports, 0700, &err) < 0 ||

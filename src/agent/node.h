@@ -71,6 +71,7 @@ struct hd_agent {
     } trial;
     struct hd_feed *feed; /* NULL unless the slot is remote */
     hd_workspace *workspace;
+    bool has_first_rank; /* so its outputs need no folder of their own */
     hd_chore *chore;
     struct hd_companion_process *companion;
     struct hd_agent_board *board;
@@ -111,7 +112,6 @@ struct hd_node {
     struct event *tend;
     bool strays_terminated;
     bool has_heard; /* from any coordinator */
-    bool saved_shared_outputs;
     int64_t paused_ms;    /* when the loop last waited for a failed child's output */
     int64_t oom_kills[2]; /* the kernel's count, at the last two samples */
     struct {              /* the last search, since most slots repeat it */
@@ -282,6 +282,6 @@ void hd_node_tend(hd_node *node);
 bool hd_node_sample(hd_node *node);
 
 /* save.c: the job's outputs. */
-void hd_agent_save(hd_agent *agent);
+void hd_agent_save(hd_agent *agent, const json_t *order);
 
 #endif

@@ -127,7 +127,7 @@ void hd_agent_obey(hd_agent *agent, const json_t *message)
     else if (order == HD_ORDER_START)
         start(agent, message);
     else if (order == HD_ORDER_SAVE)
-        hd_agent_save(agent);
+        hd_agent_save(agent, message);
     else
         stop(agent);
 }

@@ -51,6 +51,7 @@ static bool review(hd_child *child, int64_t now_ms)
     }
     if (raise->ended_ms && now_ms - raise->ended_ms >= CARRY_ON_MS) {
         raise->pid = 0;
+        child->spare_until_ms = 0;
         hd_agent_tell(child->agent, hd_child_message(child, "cleared"));
     }
     return true;

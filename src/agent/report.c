@@ -11,6 +11,8 @@
 /* For each look, so that a flood of reports cannot keep the agent from its other work. */
 enum { MOST_BYTES = 4 << 20, MOST_BYTES_AT_END = 64 << 20 };
 enum { LONGEST_URL = 1000 };
+/* The record nests a result further, and must stay within what its readers can parse. */
+enum { DEEPEST_RESULT = 100 };
 
 struct hd_reports {
     char *path;
@@ -100,6 +102,16 @@ static int keep_board(hd_reports *reports, json_t *url, hd_error *err)
     return 0;
 }
 
+static bool is_deeper_than(json_t *value, int levels)
+{
+    bool deeper = levels < 0;
+    for (size_t i = 0; !deeper && i < json_array_size(value); i++)
+        deeper = is_deeper_than(json_array_get(value, i), levels - 1);
+    for (void *at = json_object_iter(value); !deeper && at; at = json_object_iter_next(value, at))
+        deeper = is_deeper_than(json_object_iter_value(at), levels - 1);
+    return deeper;
+}
+
 static int use_line(hd_reports *reports, const char *line, size_t len, int64_t time_ms,
                     hd_error *err)
 {
@@ -113,6 +125,8 @@ static int use_line(hd_reports *reports, const char *line, size_t len, int64_t t
     if (!result && !json_is_object(metrics) && !json_is_object(params))
         return hd_fail(err, 0, NULL,
                        "it has no \"metrics\" object and no \"result\" or \"params\"");
+    if (is_deeper_than(result, DEEPEST_RESULT))
+        return hd_fail(err, 0, NULL, "its result is nested more than %d deep", DEEPEST_RESULT);
     reports->needs_stamp = reports->needs_stamp || (metrics && !hd_report_time_ms(report));
     if (result) {
         json_decref(reports->result);
@@ -175,8 +189,11 @@ int hd_reports_read(hd_reports *reports, bool ended, hd_error *err)
     int64_t time_ms = info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
     /* It was overwritten, not appended to. */
     if (info.st_size < reports->offset ||
-        (info.st_size == reports->offset && time_ms != reports->time_ms))
+        (info.st_size == reports->offset && time_ms != reports->time_ms)) {
+        /* A single line takes the last one's place, but a history is told again from its start. */
+        reports->values = reports->line_number > 1 ? 0 : reports->values;
         reports->offset = reports->line_number = 0;
+    }
     reports->time_ms = time_ms;
     int64_t most = ended ? MOST_BYTES_AT_END : MOST_BYTES;
     if (ended && info.st_size - reports->offset > most) {
@@ -190,7 +207,9 @@ int hd_reports_read(hd_reports *reports, bool ended, hd_error *err)
     HD_AUTO(text) char *bytes = hd_resize(NULL, capacity, 1);
     bool complained = reports->complained;
     for (int64_t stop = reports->offset + most; reports->offset < stop;) {
-        ssize_t got = pread(fd, bytes, capacity, reports->offset);
+        /* Bytes that came after the stat would make the next look take the file for a new one. */
+        size_t wanted = HD_MIN(capacity, (size_t)(info.st_size - reports->offset));
+        ssize_t got = pread(fd, bytes, wanted, reports->offset);
         bool last = ended && reports->offset + got >= info.st_size;
         size_t used = got > 0 ? use_lines(reports, bytes, got, last, time_ms, err) : 0;
         if (!used)

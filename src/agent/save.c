@@ -47,7 +47,7 @@ static json_t *copy_outputs(void *context, hd_error *err)
     const hd_agent *agent = context;
     const hd_agent_setup *setup = agent->node->setup;
     const hd_job *job = setup->job;
-    bool first = agent->workspace->is_shared || agent->grant->slot == 0;
+    bool first = agent->workspace->is_shared || agent->has_first_rank;
     hd_name task = hd_job_task_name(job, agent->grant->slot);
     json_t *problems = hd_must(json_array());
     for (size_t i = 0; i < job->outputs.count; i++) {
@@ -98,16 +98,14 @@ static void on_copied(void *context, const json_t *result, const hd_error *probl
         tell_saved(agent);
 }
 
-void hd_agent_save(hd_agent *agent)
+void hd_agent_save(hd_agent *agent, const json_t *order)
 {
     hd_node *node = agent->node;
-    /* A shared directory is saved once, and remote slots cannot see who else has done so. */
-    bool is_later = node->setup->remote ? agent->grant->slot > 0 : node->saved_shared_outputs;
+    agent->has_first_rank = hd_json_flag(order, "first_rank");
     if (!agent->workspace || !node->job->outputs.count ||
-        (agent->workspace->is_shared && is_later)) {
+        (agent->workspace->is_shared && !hd_json_flag(order, "saves_shared"))) {
         on_copied(agent, NULL, NULL);
         return;
     }
-    node->saved_shared_outputs = true;
     hd_chore_start(&agent->chore, node->setup->run->id, copy_outputs, on_copied, agent);
 }

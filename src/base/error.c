@@ -1,5 +1,6 @@
 #include "base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -67,4 +68,12 @@ void hd_say(const char *fmt, ...)
     vsnprintf(line, sizeof line, fmt, args);
     va_end(args);
     fprintf(stderr, "howdah: %s\n", line);
+}
+
+int hd_stdout_flush(void)
+{
+    static int first_problem;
+    if (fflush(stdout) != 0 && !first_problem)
+        first_problem = errno;
+    return first_problem;
 }

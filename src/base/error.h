@@ -51,4 +51,7 @@ int hd_error_print(const hd_error *err);
 /* One line of Howdah's own words on stderr, as "howdah: ...". */
 void hd_say(const char *fmt, ...) HD_PRINTF(1);
 
+/* Returns the errno of the first flush that failed, or 0. */
+int hd_stdout_flush(void);
+
 #endif

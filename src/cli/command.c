@@ -125,7 +125,7 @@ static int parse_flag(const hd_command *command, const char *word, char ***rest,
         size_t len = strcspn(word + 2, "=");
         const hd_flag *flag = (command->like_argparse ? find_like_argparse : hd_command_find_flag)(
             command, word + 2, len);
-        if (!flag)
+        if (!flag || !len)
             return refuse_flag(command, word, err);
         return add_flag(args, flag, word[2 + len] ? word + 3 + len : NULL, rest, err);
     }

@@ -31,7 +31,7 @@ static void report(hd_doctor *doctor, const char *status, const char *message, c
     printf("%-8s %-14s %s\n", status, doctor->check, shown);
     if (fix)
         printf("%23s fix: %s\n", "", fix);
-    fflush(stdout);
+    hd_stdout_flush();
 }
 
 static void report_formatted(hd_doctor *doctor, const char *status, const char *fix,

@@ -47,7 +47,7 @@ static void add_fields(hd_strings *cells, const hd_strings *columns, const json_
 
 static void print_rows(const json_t *summaries, const hd_strings *columns)
 {
-    static const char *const header[] = {"ID", "NAME", "STATUS", "STARTED", "TIME", "TASKS"};
+    static const char *const header[] = {"ID", "NAME", "STATUS", "CREATED", "TIME", "TASKS"};
     HD_AUTO(strings) hd_strings cells = {0};
     for (size_t i = 0; i < HD_COUNT(header); i++)
         hd_strings_add(&cells, header[i]);

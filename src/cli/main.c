@@ -59,9 +59,10 @@ int main(int argc, char **argv)
         puts("howdah " HD_VERSION);
     else
         status = hd_command_execute(&hd_command_howdah, argc - 1, argv + 1);
-    if (fflush(stdout) != 0 && errno != EPIPE && status == 0) {
+    int problem = hd_stdout_flush();
+    if (problem && problem != EPIPE && status == 0) {
         hd_error err;
-        hd_fail(&err, errno, NULL, "writing to standard output");
+        hd_fail(&err, problem, NULL, "writing to standard output");
         return hd_error_print(&err);
     }
     return status;

@@ -24,6 +24,17 @@ static int choose_checkpoints(const hd_args *args, const hd_run *old, hd_job *jo
     return 0;
 }
 
+/* The record has each role's own size, and no longer knows which of them a flag had set. */
+static void tell_of_unchanged_roles(const hd_args *args, const hd_job *job)
+{
+    static const char *const flags[] = {"cores", "memory", "gpus", "label"};
+    const hd_role *main = hd_job_main_role(job);
+    for (size_t i = 0; i < HD_COUNT(flags) && main && job->role_count > 1; i++)
+        if (hd_args_has(args, flags[i]))
+            hd_say("--%s is for the role %s; the others keep what was recorded for them", flags[i],
+                   main->name);
+}
+
 int hd_cli_rerun(const hd_args *args, const hd_run *old, hd_job *job, hd_error *err)
 {
     if (choose_checkpoints(args, old, job, err) < 0)
@@ -48,6 +59,7 @@ int hd_cli_rerun(const hd_args *args, const hd_run *old, hd_job *job, hd_error *
         !hd_args_has(args, "ship"))
         hd_say("the code of %s was not recorded, so it runs as it is now; --code records it",
                old->id);
+    tell_of_unchanged_roles(args, job);
     const hd_run *resumed = hd_args_has(args, "resume") && hd_job_is_sweep(job) ? old : NULL;
     return hd_cli_apply_flags(args, job, err) < 0 ? -1 : hd_cli_launch(args, job, resumed, err);
 }

@@ -11,6 +11,8 @@ static int check_unused(const hd_run *run, const hd_strings *removing, hd_error 
 {
     HD_AUTO(text) char *store = hd_run_store(run);
     HD_AUTO(text) char *checkpoints = hd_format("%s/checkpoints", run->url);
+    /* The store may have been named in another way then. */
+    HD_AUTO(text) char *tail = hd_format("/runs/%s/checkpoints", run->id);
     HD_AUTO(listing) hd_fs_listing files = {0};
     HD_AUTO(strings) hd_strings ids = {0};
     if (hd_fs_list(checkpoints, &files, err) < 0)
@@ -20,7 +22,7 @@ static int check_unused(const hd_run *run, const hd_strings *removing, hd_error 
     for (size_t i = ids.count; i-- > 0 && !hd_equal(ids.items[i], run->id);) {
         HD_AUTO(run) hd_run *later = hd_run_at(store, ids.items[i]);
         HD_AUTO(json) json_t *job = hd_run_load(later, HD_JOB_FILE, err);
-        if (hd_equal(hd_json_text(job, "checkpoint-dir", NULL), checkpoints) &&
+        if (hd_ends_with(hd_json_text(job, "checkpoint-dir", ""), tail) &&
             !hd_strings_has(removing, later->id))
             return hd_refuse(err, "remove that one too, or give --force",
                              "the run %s holds the checkpoints of %s, which resumed it", run->id,

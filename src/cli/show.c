@@ -71,7 +71,7 @@ static void print_heading(const hd_run *run, const hd_job *job, const json_t *su
     add_pair(&cells, "run", run->id);
     add_pair(&cells, "name", hd_json_text(summary, "name", ""));
     add_pair(&cells, "status", hd_json_text(summary, "status", "?"));
-    add_pair(&cells, "started", hd_show_time(hd_json_int(summary, "created_ms", 0)).text);
+    add_pair(&cells, "created", hd_show_time(hd_json_int(summary, "created_ms", 0)).text);
     add_pair(&cells, "time", hd_run_duration(summary).text);
     hd_strings_add(&cells, "attempts");
     hd_strings_take(&cells, hd_format("%" PRId64, hd_json_int(summary, "attempts", 0)));

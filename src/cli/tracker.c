@@ -51,7 +51,7 @@ static void print_line(void *context, const char *text)
 {
     (void)context;
     printf("%s%s", text, hd_ends_with(text, "\n") ? "" : "\n");
-    fflush(stdout);
+    hd_stdout_flush();
 }
 
 static void fail(void *context, const char *message, const char *hint)

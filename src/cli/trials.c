@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/stores.h"
 #include "cli/table.h"
 #include "client/describe.h"
 #include "client/settle.h"
@@ -152,7 +153,8 @@ void hd_trials_conclude(const hd_run *run)
         return;
     }
     hd_trials_print(summary, trials, ROWS_AT_END);
-    fflush(stdout);
+    hd_stdout_flush();
+    HD_AUTO(text) char *words = hd_stores_words_for(run);
     if (hd_json_int(sweep, "finished", 0) < hd_json_int(sweep, "trials", 0))
-        hd_say("`howdah sweep --resume %s` runs the rest", run->id);
+        hd_say("`howdah sweep --resume %s` runs the rest", words);
 }

@@ -20,19 +20,27 @@ static const struct hd_comparison {
     {">", MORE},         {"~", CONTAINS},
 };
 
-/* A local date with any time of day, or else how long ago. */
-static int parse_time(const char *text, int64_t *ms, hd_error *err)
+/* A local date with any time of day, or else how long ago. *span_ms is how long that day, minute
+ * or second lasts. */
+static int parse_time(const char *text, int64_t *ms, int64_t *span_ms, hd_error *err)
 {
-    static const char *const forms[] = {"%F", "%F %R", "%F %T", "%FT%R", "%FT%T"};
+    static const struct {
+        const char *form;
+        int days, seconds;
+    } forms[] = {{"%F", 1, 0}, {"%F %R", 0, 60}, {"%F %T", 0, 1}, {"%FT%R", 0, 60}, {"%FT%T", 0, 1}};
     for (size_t i = 0; i < HD_COUNT(forms); i++) {
-        struct tm local = {.tm_isdst = -1};
-        const char *rest = strptime(text, forms[i], &local);
+        struct tm start = {.tm_isdst = -1};
+        const char *rest = strptime(text, forms[i].form, &start);
         if (rest && !*rest) {
-            *ms = mktime(&local) * INT64_C(1000);
+            struct tm end = start;
+            end.tm_mday += forms[i].days;
+            *ms = mktime(&start) * INT64_C(1000);
+            *span_ms = (mktime(&end) + forms[i].seconds) * INT64_C(1000) - *ms;
             return 0;
         }
     }
-    if (hd_parse_duration(text, ms, err) < 0)
+    /* A number alone could be a year, a date or seconds. */
+    if (!text[strspn(text, "0123456789.")] || hd_parse_duration(text, ms, err) < 0)
         return hd_refuse(err, "write 2031-02-14, \"2031-02-14 09:30\", or 2d for two days ago",
                          "cannot read the time \"%.60s\"", text);
     *ms = hd_clock_wall_ms() - *ms;
@@ -50,7 +58,7 @@ static int parse_number(hd_condition *condition, hd_error *err)
         return 0;
     }
     int64_t count = 0;
-    int result = unit == HD_UNIT_TIME   ? parse_time(text, &count, err)
+    int result = unit == HD_UNIT_TIME   ? parse_time(text, &count, &condition->span_ms, err)
                  : unit == HD_UNIT_SIZE ? hd_parse_size(text, HD_MIB, &count, err)
                                         : hd_parse_duration(text, &count, err);
     condition->number = (double)count;
@@ -93,6 +101,8 @@ int hd_value_compare_text(hd_value a, hd_value b)
 static int outcome(const hd_condition *condition, hd_value value)
 {
     double wanted = condition->number;
+    if (value.is_number && value.number >= wanted && value.number < wanted + (double)condition->span_ms)
+        return SAME;
     if (value.is_number)
         return value.number < wanted    ? LESS
                : value.number > wanted  ? MORE

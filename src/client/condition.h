@@ -8,6 +8,7 @@ typedef struct {
     const struct hd_comparison *comparison;
     char *text;
     double number; /* in the field's unit; NAN if the text is no number */
+    int64_t span_ms; /* for a date or a time of day, how long it lasts */
 } hd_condition;
 
 /* The caller drops it, also after a failure. */

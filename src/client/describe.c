@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "base/clock.h"
+#include "client/stores.h"
 #include "client/settle.h"
 
 enum { LONGEST_VALUE = 200, MOST_MEMBERS = 8, BRIEF_GROUPS = 4, BRIEF_FRAMES = 10 };
@@ -110,9 +111,10 @@ void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary)
     const char *process = hd_json_text(cause, "process", NULL);
     HD_AUTO(text)
     char *logs = hd_format("%s/logs/%d", run->url, (int)hd_json_int(cause, "attempt", 0));
+    HD_AUTO(text) char *words = hd_stores_words_for(run);
     HD_AUTO(text)
     char *command =
-        hd_format("howdah logs %s%s%s", run->id, process ? " --task " : "", process ? process : "");
+        hd_format("howdah logs %s%s%s", words, process ? " --task " : "", process ? process : "");
     print_field(out, "logs:", logs);
     print_field(out, "", command);
 }

@@ -4,16 +4,21 @@
 #include "fs/fs.h"
 #include "fs/url.h"
 
-int hd_input_take(hd_job *job, char **source, hd_error *err)
+int hd_input_check(const hd_job *job, hd_error *err)
 {
     hd_fs_entry entry = {0};
     if (job->input && (hd_fs_stat(job->input, &entry, err) < 0 || entry.is_dir)) {
         hd_refuse(err, "name a file", "%s", entry.is_dir ? "it is a directory" : err->text);
         return hd_job_locate(job, NULL, "input", err);
     }
-    *source = HD_TAKE(job->input);
-    job->input = *source ? hd_copy(HD_INPUT_FILE) : NULL;
     return 0;
+}
+
+char *hd_input_take(hd_job *job)
+{
+    char *source = HD_TAKE(job->input);
+    job->input = source ? hd_copy(HD_INPUT_FILE) : NULL;
+    return source;
 }
 
 static int copy(const char *from, const char *to, hd_error *err)

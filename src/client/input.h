@@ -7,9 +7,11 @@
 
 #define HD_INPUT_FILE "input"
 
-/* Checks it, and makes the job name the copy, which lies beside job.json. *source, which the
- * caller frees, is NULL if the job has none. */
-int hd_input_take(hd_job *job, char **source, hd_error *err);
+int hd_input_check(const hd_job *job, hd_error *err);
+
+/* Makes the job name the copy, which lies beside job.json. Returns what it named before, which the
+ * caller frees; NULL if the job has none. */
+char *hd_input_take(hd_job *job);
 
 /* Makes that copy. If it cannot, the new run is removed. */
 int hd_input_keep(const hd_run *run, const char *source, hd_error *err);

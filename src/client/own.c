@@ -13,6 +13,7 @@
 #include "client/describe.h"
 #include "client/follow.h"
 #include "client/settle.h"
+#include "client/stores.h"
 
 enum {
     CLOSED_READER_MS = 3000, /* a run may take this long to finish after `| head` has left */
@@ -180,10 +181,11 @@ static bool follow_to_the_end(owner *self, const hd_launch *launch, bool json)
         hd_process_sweep(self->hung_up ? launch->job->grace_ms + 1000 : 0, was_inherited,
                          is_hurried, self);
     int result = hd_follower_finish(follower, &err);
+    HD_AUTO(text) char *words = hd_follower_gave_up(follower) ? hd_stores_words_for(launch->run) : NULL;
     if (result < 0)
         hd_error_print(&err);
-    else if (hd_follower_gave_up(follower))
-        hd_say("not all output was shown; `howdah logs %s` has it", launch->run->id);
+    else if (words)
+        hd_say("not all output was shown; `howdah logs %s` has it", words);
     return result == 0;
 }
 

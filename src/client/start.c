@@ -88,7 +88,7 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
         return -1;
     HD_AUTO(packer) hd_packer *packer = NULL;
     bool goes_afar = engine && engine->cluster && !engine->cluster->shares_files;
-    if (!engine || hd_notebooks_check(job, err) < 0 ||
+    if (!engine || hd_input_check(job, err) < 0 || hd_notebooks_check(job, err) < 0 ||
         (job->guest ? check_guest(job, engine, err)
                     : hd_ship_job(job, goes_afar, options.dry_run, &packer, err)) < 0)
         return -1;
@@ -104,9 +104,7 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
     }
     if (engine->cluster)
         hd_provenance_take(job);
-    HD_AUTO(text) char *input = NULL;
-    if (hd_input_take(job, &input, err) < 0)
-        return -1;
+    HD_AUTO(text) char *input = hd_input_take(job);
     HD_AUTO(run) hd_run *run = hd_run_create(job, engine->cluster, err);
     if (!run || hd_input_keep(run, input, err) < 0 || hd_trials_inherit(run, trials, err) < 0)
         return -1;

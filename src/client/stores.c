@@ -55,6 +55,16 @@ int hd_stores_list(const char *asked, hd_strings *stores, hd_error *err)
     return 0;
 }
 
+char *hd_stores_words_for(const hd_run *run)
+{
+    HD_AUTO(strings) hd_strings usual = {0};
+    hd_error ignored; /* then no store is usual */
+    hd_stores_list(NULL, &usual, &ignored);
+    HD_AUTO(text) char *store = hd_run_store(run), *word = hd_text_quoted(store);
+    return hd_strings_has(&usual, store) ? hd_copy(run->id)
+                                         : hd_format("%s --store %s", run->id, word);
+}
+
 /* A failure other than that the run is not there replaces the error. */
 static hd_run *look_in(const char *store, const char *name, hd_error *err)
 {

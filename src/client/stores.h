@@ -15,6 +15,10 @@ void hd_stores_remember(const hd_run *run);
 /* Adds the stores to list: the one that the user named, or the local one and the last cluster's. */
 int hd_stores_list(const char *asked, hd_strings *stores, hd_error *err);
 
+/* The words by which a command finds the run: its id, and --store if that is needed. The caller
+ * frees. */
+char *hd_stores_words_for(const hd_run *run);
+
 /* As hd_run_find. */
 hd_run *hd_stores_find(const char *asked, const char *name, hd_error *err);
 

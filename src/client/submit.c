@@ -79,7 +79,8 @@ static int tend(void *context, hd_follower *follower, const json_t *queued, hd_e
     if (self->problem.text[0]) {
         *err = self->problem;
         hd_wrap(err, "the run could not be stopped");
-        return hd_hint(err, "try again with `howdah stop %s`", self->run->id);
+    HD_AUTO(text) char *words = hd_stores_words_for(self->run);
+        return hd_hint(err, "try again with `howdah stop %s`", words);
     }
     if (self->heeded == 1 && !self->told && !queued)
         hd_follower_say(follower, "stopping; SIGKILL follows in %s, or at another Ctrl-C",
@@ -104,8 +105,8 @@ static int follow(const hd_job *job, hd_run *run, bool json, hd_error *err)
         hd_settle_with_cluster(run, summary);
         return hd_describe_outcome(run, summary, json);
     }
-    hd_say("the run may still be going: see `howdah attach %s` and `howdah stop %s`", run->id,
-           run->id);
+    HD_AUTO(text) char *words = hd_stores_words_for(run);
+    hd_say("the run may still be going: see `howdah attach %s` and `howdah stop %s`", words, words);
     return summary ? HD_EXIT_FAILURE : -1;
 }
 

@@ -1,9 +1,11 @@
 #include "client/sweeps.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "client/settle.h"
+#include "job/params.h"
 #include "job/sweep.h"
 #include "record/trials.h"
 
@@ -70,9 +72,25 @@ static bool is_mentioned(const hd_job *job, const char *text)
     return false;
 }
 
+/* As a version, 3.10 is not 3.1. Few write a rate or a share with a zero at its end. */
+static void warn_of_lost_zeros(const char *vary)
+{
+    HD_AUTO(text) char *values = hd_copy(strchr(vary, '=') + 1);
+    for (char *rest = *values == '[' ? NULL : values, *part; (part = strsep(&rest, ","));) {
+        HD_AUTO(text) char *word = hd_text_trimmed(part);
+        HD_AUTO(json) json_t *value = hd_param_parse(word);
+        HD_AUTO(text) char *given = hd_param_text(value);
+        if (json_is_real(value) && fnmatch("[1-9]*.[1-9]*0", word, 0) == 0 && !strpbrk(word, "eE"))
+            hd_say("%s is read as the number %s; for text, write JSON, as in [\"%s\"]", word, given,
+                   word);
+    }
+}
+
 void hd_sweeps_check_use(const hd_job *job)
 {
     const hd_strings *vary = &job->sweep.vary;
+    for (size_t i = 0; i < vary->count; i++)
+        warn_of_lost_zeros(vary->items[i]);
     if (job->input || is_mentioned(job, "HOWDAH_PARAMS")) /* as for a function */
         return;
     HD_AUTO(strings) hd_strings absent = {0};

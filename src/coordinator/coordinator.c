@@ -241,7 +241,7 @@ int hd_coordinator_run(const hd_job *job, const hd_run *run, int client)
                            hd_framework_find(job->lanes ? "none" : job->framework, &err),
                            hd_loop_new(&err)};
     if (!self.engine || !self.framework || !self.loop)
-        return HD_EXIT_FAILURE;
+        return hd_error_print(&err);
     hd_coordinator_equip(&self);
     self.latest_ms = hd_clock_wall_ms();
     self.save = hd_loop_timer(self.loop, on_save, &self);

@@ -111,6 +111,21 @@ static void on_status(hd_coordinator *self, int slot, json_t *message)
     hd_coordinator_changed(self);
 }
 
+static bool is_sidecar(const hd_coordinator *self, int slot)
+{
+    return hd_job_role_of(self->job, slot)->kind == HD_KIND_SIDECAR;
+}
+
+/* It is never the run's cause, and one that did not start has no log to say why. */
+static void on_sidecars_fault(hd_coordinator *self, int slot, const json_t *fault)
+{
+    hd_fault_kind kind = hd_fault_kind_named(hd_json_text(fault, "kind", ""));
+    const char *hint = hd_json_text(fault, "hint", "");
+    if (kind == HD_FAULT_SETUP || kind == HD_FAULT_NOT_FOUND || kind == HD_FAULT_NOT_EXECUTABLE)
+        hd_coordinator_notice(self, "the sidecar %s %s%s%s", hd_job_task_name(self->job, slot).text,
+                              hd_json_text(fault, "message", ""), *hint ? "; " : "", hint);
+}
+
 static bool is_agents_event(const char *name)
 {
     static const char *const names[] = {"ready", "started", "exited", "drained",
@@ -147,6 +162,8 @@ void hd_peers_hear(hd_coordinator *self, int slot, json_t *message)
         hd_stacks_hear(self, slot, message);
     else if (hd_equal(name, "exited") && current && proc >= 0)
         hd_attempt_check_exit(self, slot, proc, message);
+    else if (hd_equal(name, "fault") && current && is_sidecar(self, slot))
+        on_sidecars_fault(self, slot, message);
     else if (hd_equal(name, "fault") && current && proc >= 0)
         hd_attempt_explain(self, slot, message);
     if (is_agents_event(name) && (current || hd_equal(name, "lost")))
@@ -296,6 +313,18 @@ bool hd_peers_tell_agent(hd_coordinator *self, int slot, json_t *message)
     return self->seats[slot].agent;
 }
 
+/* A working directory that the slots share is saved by the first of those that are left. */
+static void describe_saving(const hd_coordinator *self, int slot, json_t *order)
+{
+    int first = 0;
+    while (first < slot && hd_gang_order(self->gang, first) != HD_ORDER_SAVE)
+        first++;
+    json_object_set_new(order, "saves_shared", json_boolean(first == slot));
+    json_object_set_new(order, "first_rank",
+                        json_boolean(hd_job_role_of(self->job, slot)->kind == HD_KIND_TASK &&
+                                     hd_layout_rank(self->layout, slot) == 0));
+}
+
 void hd_peers_order(hd_coordinator *self, int slot)
 {
     hd_order order = hd_gang_order(self->gang, slot);
@@ -307,6 +336,8 @@ void hd_peers_order(hd_coordinator *self, int slot)
         if (hd_job_role_of(self->job, slot)->gpus > 0)
             json_object_set(message, "gpus", hd_gpus_of(self, slot));
     }
+    if (order == HD_ORDER_SAVE)
+        describe_saving(self, slot, message);
     hd_peers_tell_agent(self, slot, message);
 }
 

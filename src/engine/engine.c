@@ -20,9 +20,11 @@ const hd_engine *hd_engine_find(const char *name, hd_error *err)
 int hd_engine_check(const hd_engine *engine, hd_job *job, hd_error *err)
 {
     for (int i = 1; i < job->role_count && !engine->sizes_roles; i++) {
-        const hd_role *a = &job->roles[0], *b = &job->roles[i];
-        if (a->cores != b->cores || a->memory_mib != b->memory_mib || a->gpus != b->gpus)
-            return hd_refuse(err, "set cores, memory and gpus once, outside the roles",
+        hd_role *a = &job->roles[0], *b = &job->roles[i];
+        b->gpus = b->is_implied ? a->gpus : b->gpus;
+        if (a->cores != b->cores || a->memory_mib != b->memory_mib || a->gpus != b->gpus ||
+            !hd_equal(a->label ?: "", b->label ?: ""))
+            return hd_refuse(err, "set cores, memory, gpus and label once, outside the roles",
                              "the %s engine cannot give the roles %s and %s different resources",
                              engine->name, a->name, b->name);
     }

@@ -95,7 +95,7 @@ static void on_found(void *context)
         return;
     hd_say("TensorBoard is at this address until Ctrl-C; whoever has it can read the events");
     puts(url);
-    fflush(stdout);
+    hd_stdout_flush();
 }
 
 static void on_request(struct evhttp_request *request, void *context)

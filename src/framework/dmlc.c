@@ -112,6 +112,7 @@ static int complete(hd_job *job, hd_error *err)
     const hd_role *server = first_role(job, SERVER);
     hd_strings_extend(&scheduler->command, &server->command);
     json_object_update(scheduler->env, server->env);
+    scheduler->is_implied = true;
     scheduler->cores = server->cores;
     scheduler->memory_mib = server->memory_mib;
     scheduler->label = hd_copy(server->label);

@@ -56,6 +56,12 @@ void hd_roll_mark(hd_roll *roll, int64_t rank)
         event_del(roll->deadline);
 }
 
+void hd_roll_unmark(hd_roll *roll, int64_t rank)
+{
+    roll->count -= roll->joined[rank];
+    roll->joined[rank] = false;
+}
+
 bool hd_roll_is_complete(const hd_roll *roll)
 {
     return roll->count == roll->host.world_size;

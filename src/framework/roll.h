@@ -12,6 +12,8 @@ void hd_roll_free(hd_roll *roll);
 
 /* A rank that is out of range, or has joined before, changes nothing. */
 void hd_roll_mark(hd_roll *roll, int64_t rank);
+/* A rank that has left again. The deadline stands. */
+void hd_roll_unmark(hd_roll *roll, int64_t rank);
 bool hd_roll_is_complete(const hd_roll *roll);
 
 #endif

@@ -49,6 +49,8 @@ void hd_caller_send_string(hd_caller *caller, const char *text)
 static void stop_waiting(hd_caller *caller)
 {
     hd_tracker *self = caller->tracker;
+    if (caller->waiting)
+        hd_roll_unmark(self->roll, caller->roll_rank);
     if (caller->waiting && --self->waiting == 0)
         hd_roll_free(HD_TAKE(self->roll));
     caller->waiting = false;
@@ -97,7 +99,7 @@ void hd_tracker_admit(hd_caller *caller)
     int64_t rank;
     if (hd_parse_count(caller->task_id, 0, self->host.world_size - 1, &rank, &ignored) < 0)
         rank = self->waiting;
-    hd_roll_mark(self->roll, rank);
+    hd_roll_mark(self->roll, caller->roll_rank = rank);
     caller->waiting = true;
     bufferevent_set_timeouts(caller->socket, NULL, NULL);
     if (++self->waiting == self->host.world_size)

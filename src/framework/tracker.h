@@ -18,6 +18,7 @@ typedef struct hd_caller {
     char *task_id; /* NULL until it has said who it is */
     int rank;      /* -1 unless it is in the tracker's ring */
     int64_t port;
+    int64_t roll_rank; /* under which it waits */
     LIST_ENTRY(hd_caller) others;
 } hd_caller;
 

@@ -113,8 +113,12 @@ static int gather(reader *in, const yaml_node_t *node, const char *what, int dep
         }
         json_object_set_new(own, key, json_pack("[ii]", pair->key, pair->value));
     }
-    int merged = (int)json_integer_value(json_array_get(json_object_get(own, "<<"), 1));
-    json_object_del(own, "<<");
+    const json_t *merging = json_object_get(own, "<<");
+    int merged = 0;
+    if (merging && node_at(in, (int)json_integer_value(json_array_get(merging, 0)))->data.scalar.style == YAML_PLAIN_SCALAR_STYLE) {
+        merged = (int)json_integer_value(json_array_get(merging, 1));
+        json_object_del(own, "<<");
+    }
     json_object_update_missing(pairs, own);
     return merged ? merge(in, node_at(in, merged), depth, pairs) : 0;
 }

@@ -89,7 +89,7 @@ hd_role *hd_job_main_role(const hd_job *job)
     hd_role *only = NULL;
     int tasks = 0;
     for (int i = 0; i < job->role_count; i++)
-        if (kind_of(&job->roles[i]) == HD_KIND_TASK && tasks++ == 0)
+        if (kind_of(&job->roles[i]) == HD_KIND_TASK && !job->roles[i].is_implied && tasks++ == 0)
             only = &job->roles[i];
     return hd_job_find_role(job, "worker") ?: tasks == 1 ? only : NULL;
 }

@@ -154,11 +154,19 @@ static int read_list(hd_dimension *dimension, const char *text, hd_error *err)
 {
     dimension->choices = hd_must(json_array());
     HD_AUTO(text) char *copy = hd_copy(text);
+    HD_AUTO(json) json_t *spellings = hd_must(json_object());
     for (char *rest = copy, *part; (part = strsep(&rest, ","));) {
         HD_AUTO(text) char *word = hd_text_trimmed(part);
         if (!*word)
             return hd_refuse(err, FORMS, "a value is empty");
-        json_array_append_new(dimension->choices, hd_param_parse(word));
+        HD_AUTO(json) json_t *value = hd_param_parse(word);
+        HD_AUTO(text) char *given = hd_param_text(value);
+        const char *first = hd_json_text(spellings, given, word);
+        if (!hd_equal(first, word))
+            return hd_refuse(err, "for text, write JSON, as in [\"3.1\", \"3.10\"]",
+                             "%.40s and %.40s are the same number", first, word);
+        hd_json_set_text(spellings, given, word);
+        json_array_append(dimension->choices, value);
     }
     return 0;
 }

@@ -9,7 +9,7 @@
 
 #define CACHE_HINT "set HOWDAH_CACHE to a directory of your own on a local disk"
 
-const char *const hd_cache_areas[] = {"envs", "layers", "builds", "memos", "work", "tmp", NULL};
+const char *const hd_cache_areas[] = {"envs", "layers", "builds", "memos", "runtimes", "work", "tmp", NULL};
 
 struct hd_cache {
     char *root;

@@ -12,6 +12,7 @@
  *   envs/DIGEST     what a reference stands for, made of hard links to layers
  *   builds/KEY      an environment that a resolver made
  *   memos/KEY       what was learned about a source when it was last packed
+ *   runtimes/DIGEST Howdah itself, for Spark's driver to send
  *   work/NAME       a task's working directory
  *   tmp/            files in use by one command
  *   sizes.json      what hd_cache_trim has measured */

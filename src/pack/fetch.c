@@ -8,6 +8,7 @@
 #include "base/process.h"
 #include "fs/fs.h"
 #include "pack/extract.h"
+#include "pack/libarchive.h"
 #include "pack/manifest.h"
 #include "pack/seal.h"
 #include "pack/target.h"
@@ -75,7 +76,7 @@ static int unpack(const hd_cache *cache, const char *store, const json_t *layer,
         return err->cause == ENOENT ? hd_hint(err, "pack its source again") : -1;
     HD_AUTO(hasher) hd_hasher *hasher = hd_hasher_new(err);
     hd_extraction how = {draft, .read_only = true, .hasher = hasher, .progress = progress};
-    if (!hasher || hd_limit_get(&how.limit, err) < 0 || hd_tree_remove(draft, err) < 0 ||
+    if (!hasher || hd_archive_load(err) < 0 || hd_limit_get(&how.limit, err) < 0 || hd_tree_remove(draft, err) < 0 ||
         hd_dir_make(draft, 0755, err) < 0)
         return -1;
     how.limit.bytes = hd_json_int(layer, "size", 0);

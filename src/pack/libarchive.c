@@ -59,7 +59,7 @@ int hd_container_read(hd_container *container, int fd, hd_error *err)
     hd_archive.archive_read_support_format_tar(in);
     hd_archive.archive_read_support_format_zip_seekable(in);
     if (hd_archive.archive_read_open_fd(in, fd, BLOCK_BYTES) != ARCHIVE_OK)
-        return hd_container_fail(container, "it cannot be read as tar or zip", err);
+        return hd_container_fail(container, HD_NOT_AN_ARCHIVE, err);
     return 0;
 }
 

@@ -28,6 +28,9 @@ HD_LATE_DECLARE(archive, HD_ARCHIVE_SYMBOLS)
 
 /* A reader or a writer. libarchive converts names to the thread's locale, and loses those that
  * do not fit, so the thread's locale is UTF-8 while one of these is open. */
+/* What an error says of a file that is neither. */
+#define HD_NOT_AN_ARCHIVE "it cannot be read as tar or zip"
+
 typedef struct {
     struct archive *handle;
     locale_t utf8, before;

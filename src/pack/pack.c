@@ -8,6 +8,7 @@
 #include "fs/fs.h"
 #include "pack/build.h"
 #include "pack/environment.h"
+#include "pack/libarchive.h"
 #include "pack/limit.h"
 #include "pack/manifest.h"
 #include "pack/path.h"
@@ -149,7 +150,7 @@ static int pack_local(hd_packer *packer, const local_copy *source, const hd_pack
     hd_source archive = {path, "ready", source->download, .make_plan = hd_ready_plan_environment};
     if (hd_publish(packer, &archive, digest, err) == 0)
         return 0;
-    return strstr(err->text, "cannot be read as") ? hd_hint(err, SOURCES_HINT) : -1;
+    return strstr(err->text, HD_NOT_AN_ARCHIVE) ? hd_hint(err, SOURCES_HINT) : -1;
 }
 
 static int pack_changed(hd_packer *packer, const char *source, const hd_pack_changes *changes,

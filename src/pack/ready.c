@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "pack/binary.h"
 #include "pack/extract.h"
+#include "pack/libarchive.h"
 #include "pack/manifest.h"
 #include "pack/path.h"
 #include "pack/platform.h"
@@ -54,7 +55,7 @@ static int plan_file(const char *file, hd_plan *plan, hd_strings *shallow, hd_er
 {
     if (hd_is_dir(file))
         return hd_refuse(err, "ship a directory with --file", "it is a directory, not an archive");
-    if (hd_walk(plan, file, ENTRY, &(hd_leave_out){0}, err) < 0)
+    if (hd_archive_load(err) < 0 || hd_walk(plan, file, ENTRY, &(hd_leave_out){0}, err) < 0)
         return -1;
     plan->items->group = ENTRY;
     if (extract_file(file, &(hd_extraction){.shallow = shallow}, err) == 0)

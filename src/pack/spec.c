@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "fs/url.h"
 #include "base/memory.h"
 #include "base/units.h"
 #include "pack/layer.h"
@@ -124,15 +125,17 @@ static const char *value_of(const char *line, const char *letter, const char *na
 static char *as_path(const char *value, const char *base)
 {
     value += strspn(value, "\"'");
-    if (hd_starts_with(value, "file:"))
-        value += strlen("file:");
+    bool is_url = hd_starts_with(value, "file:");
+    if (is_url)
+        value += strlen(hd_starts_with(value, "file://localhost/") ? "file://localhost" : "file:");
     HD_AUTO(text) char *bare = hd_copy_part(value, strcspn(value, "\"'[;#"));
     char *options = strstr(bare, " --");
     if (options)
         *options = '\0';
     for (size_t len = strlen(bare); len && strchr(" \t", bare[len - 1]);)
         bare[--len] = '\0';
-    return hd_path_absolute(bare, base);
+    HD_AUTO(text) char *path = is_url ? hd_url_decode(bare, false) : HD_TAKE(bare);
+    return hd_path_absolute(path, base);
 }
 
 /* A file: URL, what follows the name in "NAME @ PATH", or else all of the requirement. */

@@ -11,6 +11,7 @@
 #include "base/pool.h"
 #include "base/units.h"
 #include "fs/fs.h"
+#include "fs/url.h"
 #include "record/append.h"
 #include "record/endpoint.h"
 #include "record/lease.h"
@@ -185,6 +186,16 @@ static int send_segment(mirrored *file, const char *path, const char *url, hd_er
     return 0;
 }
 
+/* A name that the store refuses, as HDFS does one with a colon, is percent-encoded. */
+static int send_whole(const hd_mirror *mirror, const char *name, const char *path, hd_error *err)
+{
+    HD_AUTO(text) char *url = in_store(mirror, name);
+    if (hd_fs_upload(path, url, 0600, err) == 0)
+        return 0;
+    HD_AUTO(text) char *encoded = hd_url_encode(name, true), *tame = in_store(mirror, encoded);
+    return err->status == HD_EXIT_USAGE ? hd_fs_upload(path, tame, 0600, err) : -1;
+}
+
 typedef struct {
     hd_mirror *mirror;
     mirrored **files;
@@ -196,14 +207,14 @@ static int send_piece(void *context, size_t index, hd_error *err)
     const batch *work = context;
     mirrored *file = work->files[index];
     HD_AUTO(text) char *path = on_disk(work->mirror, file->name);
-    HD_AUTO(text) char *url = in_store(work->mirror, file->name);
     if (file->grows) {
+        HD_AUTO(text) char *url = in_store(work->mirror, file->name);
         if (file->sent < 0 && (file->sent = hd_segments_size(url, err)) < 0)
             return -1;
         return file->sent < file->size ? send_segment(file, path, url, err) : 0;
     }
     /* The user's own files may go away, or be unfit for this store, and must not hold up logs. */
-    if (hd_fs_upload(path, url, 0600, err) < 0 && access(path, R_OK) == 0 &&
+    if (send_whole(work->mirror, file->name, path, err) < 0 && access(path, R_OK) == 0 &&
         err->status != HD_EXIT_USAGE)
         return -1;
     file->sent = file->size;

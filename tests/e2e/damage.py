@@ -26,7 +26,7 @@ def with_odd_value(dice, value):
 
 
 def damaged(dice, sound):
-    """JSON, its lines and XML mostly stay well formed, so that the damage gets past their parsers."""
+    """JSON and XML mostly stay well formed, so that the damage gets past their parsers."""
     if sound and dice.random() < 0.8:
         for parts in [sound], sound.splitlines():
             with contextlib.suppress(ValueError):

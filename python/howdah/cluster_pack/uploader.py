@@ -47,6 +47,7 @@ def _publish(
     fs_args: Mapping[str, Any] | None,
 ) -> None:
     fs, path = resolve_filesystem_and_path(url, **(fs_args or {}))
+    key = [*key, posixpath.basename(path)]  # env.zip and env.pex have one cache file
     if force or not _is_current(fs, path, key):
         with tempfile.TemporaryDirectory() as folder:
             _replace(fs, path, build(f"{folder}/{posixpath.basename(path)}"))

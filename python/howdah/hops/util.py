@@ -32,10 +32,7 @@ def on_executor_exit(signame: str) -> Callable[[], None]:
 
 def store_local_tensorboard(local_tb: str, hdfs_exec_logdir: str) -> None:
     """Copies all that a folder holds into another, on any filesystem."""
-    fs = hdfs._filesystem_of(hdfs_exec_logdir)
-    for folder, _, names in os.walk(local_tb):
-        for path in (os.path.join(folder, name) for name in names):
-            fs.put_file(path, f"{hdfs_exec_logdir.rstrip('/')}/{os.path.relpath(path, local_tb)}")
+    hdfs._filesystem_of(hdfs_exec_logdir).put_content(local_tb, hdfs_exec_logdir)
 
 
 def num_executors() -> int:

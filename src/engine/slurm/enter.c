@@ -73,10 +73,14 @@ static int coordinate(const hd_roles *roles, const hd_job *job, hd_run *run, con
     hd_process_become_role("howdah-coord", run->id);
     hd_cargo_write_in_place(run);
     HD_AUTO(lease) hd_lease lease = {0};
-    for (int64_t until_ms = hd_clock_steady_ms() + LEASE_MS; hd_lease_fetch(run, &lease, err) < 0 &&
-                                                             err->cause == ENOENT &&
-                                                             hd_clock_steady_ms() < until_ms;)
-        hd_clock_sleep_ms(LEASE_LOOK_MS);
+    for (int64_t until_ms = hd_clock_steady_ms() + LEASE_MS; hd_lease_fetch(run, &lease, err) < 0;
+         hd_clock_sleep_ms(LEASE_LOOK_MS)) {
+        /* A job that was requeued would take itself for the first, and write over its record. */
+        if (err->cause != ENOENT)
+            return hd_wrap(err, "reading the run's lease");
+        if (hd_clock_steady_ms() >= until_ms)
+            break;
+    }
     if (lease.epoch && hd_run_is_spooled(run) && hd_spool_restore(run, err) < 0)
         return -1;
     HD_AUTO(json) json_t *handle = json_incref(lease.handle) ?: own_handle(folder, inside);

@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "engine/cargo.h"
 #include "engine/spark/spark.h"
+#include "pack/cache.h"
 #include "record/lease.h"
 
 static int begin(const json_t *cargo, hd_job **job, hd_run **run, hd_error *err)
@@ -31,7 +32,11 @@ static int coordinate(const hd_roles *roles, json_t *cargo, hd_error *err)
     dup2(STDOUT_FILENO, STDIN_FILENO); /* which is /dev/null, for spark-submit to inherit */
     HD_AUTO(job) hd_job *job = NULL;
     HD_AUTO(run) hd_run *run = NULL;
-    int status = begin(cargo, &job, &run, err);
+    HD_AUTO(cache) hd_cache *cache = hd_cache_open_for_holds(err);
+    const char *digest = hd_json_text(cargo, "digest", "");
+    /* Executors fetch the runtime from the driver, for as long as the run lasts. */
+    HD_AUTO(fd) int hold = cache ? hd_cache_hold(cache, "runtimes", digest, err) : -1;
+    int status = hold < 0 ? -1 : begin(cargo, &job, &run, err);
     if (status == 0) {
         json_dumpfd(driver->hello, driver->client, 0);
         hd_drop_fd(&driver->client);

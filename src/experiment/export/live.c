@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "client/stores.h"
 #include "client/settle.h"
 #include "experiment/export/export.h"
 #include "experiment/export/rest.h"
@@ -216,7 +217,8 @@ static void *begin(hd_job *job, const hd_run *run)
 
 static void say_end(live *one, const hd_run *run, int64_t deadline_ms)
 {
-    HD_AUTO(text) char *later = hd_format("`howdah export %s` sends what it lacks", run->id);
+    HD_AUTO(text) char *words = hd_stores_words_for(run);
+    HD_AUTO(text) char *later = hd_format("`howdah export %s` sends what it lacks", words);
     if (!hear(one, 2, deadline_ms)) {
         hd_say("%s is slow, so the export goes on in the background; if that fails, %s",
                one->exporter->title, later);

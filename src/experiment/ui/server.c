@@ -176,7 +176,7 @@ static void serve(server *self, const hd_gate *gate, const char *run_id)
         event_add(signals[i], NULL);
     HD_AUTO(text) char *url = hd_gate_url(gate);
     printf("%s%s%s\n", url, run_id ? "#/runs/" : "", run_id ?: "");
-    fflush(stdout);
+    hd_stdout_flush();
     hd_say("open that in a browser; Ctrl-C stops the server");
     if (hd_getenv("SSH_CONNECTION"))
         hd_say("from your own machine, first: ssh -L %d:127.0.0.1:%d THIS-HOST", hd_gate_port(gate),

@@ -91,3 +91,9 @@ def test_a_scheduler_whose_port_was_taken_costs_no_restart(howdah):
     flags = [*DMLC, "-f", "job.yaml", "--python", tools("mxnet") / "bin/python", "--grace", "1s"]
     run = howdah.json("run", *flags, "robbed.py", timeout=280)
     assert [cause["kind"] for cause in run["restarts"]] == ["port"]
+
+
+def test_the_added_scheduler_leaves_flags_and_sizes_unambiguous(howdah):
+    howdah.write("job.yaml", "roles: {trainer: {}, ps: {instances: 1}}")
+    job = howdah.json("run", *DMLC, "-f", "job.yaml", "-n", 2, "--dry-run", "true")
+    assert job["roles"]["trainer"]["instances"] == 2

@@ -27,7 +27,7 @@ STACK = """
 import os, random, signal, time
 from damage import damaged
 dice = random.Random(0)
-sound = b'Stack (most recent call first):\\n  File "/lib/python3/site-packages/a.py", line 1 in f\\n'
+sound = b'Stack:\\n  File "/lib/python3/site-packages/a.py", line 1 in f\\n'
 def answer(*_):
     with open(os.environ["HOWDAH_STACK"], "ab") as file:
         file.writelines(damaged(dice, sound) for _ in range(300))

@@ -67,6 +67,10 @@ def test_prefixes_scripts_and_activation_follow_the_move(howdah, tmp_path):
     (conda / "etc/conda/activate.d/mine.sh").write_text('export HOOKED="$CONDA_PREFIX/hook"')
     (conda / "conda-meta/state").write_text(json.dumps({"env_vars": {"SET": f"it's {conda}/x"}}))
     assert "missing" not in howdah("pack", conda).stderr
+    lost = conda / "lib/python3.14/site-packages/pip/__main__.py"
+    aside = lost.rename(tmp_path / "aside")
+    assert "pip/__main__.py is missing" in howdah("pack", conda).stderr
+    aside.rename(lost)
     moved = move(howdah, conda, tmp_path / ("a longer path" * 8))
     assert python(moved, CERTIFICATES) == f"{moved}/ssl/cert.pem"
     assert (
@@ -103,6 +107,11 @@ def test_an_archive_from_conda_pack_needs_no_conda(howdah, tmp_path):
     )
     moved = move(howdah, archive, tmp_path / "moved", env={"PATH": "/nowhere"})
     assert python(moved, CERTIFICATES) == f"{moved}/ssl/cert.pem"
+    (scratch := tmp_path / "scratch").mkdir()
+    task = ["python", "-c", "import sys; print(sys.prefix)"]
+    done = howdah("run", "--pyenv", archive, *task, env={"PATH": "/nowhere", "TMPDIR": scratch})
+    assert done.stdout.startswith(f"[worker-0] {howdah.cache}/envs/")
+    assert not list(scratch.iterdir()) and not list(howdah.cwd.iterdir())
     (stored,) = howdah.cache.glob("layers/*/archive")
     assert stored.read_bytes() == archive.read_bytes()
     assert list((howdah.cache / "tmp").iterdir()) == []

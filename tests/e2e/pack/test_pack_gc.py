@@ -96,3 +96,10 @@ def test_gc_frees_all_but_the_newest_runtime_once_no_run_is_under_way(howdah):
     assert old.exists()
     howdah("gc")
     assert list(old.parent.iterdir()) == [new]
+
+
+def test_the_runtime_that_spark_was_sent_is_freed_from_the_cache(howdah):
+    howdah("gc")
+    (runtime := howdah.cache / "runtimes" / ("a" * 64)).mkdir()
+    howdah("gc", "--cache-older-than", 0)
+    assert not runtime.exists()

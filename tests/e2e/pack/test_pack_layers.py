@@ -39,8 +39,11 @@ def test_the_same_packages_at_another_path_have_the_same_digests(howdah, tmp_pat
 
 
 @pytest.mark.unsanitized
-def test_an_unchanged_environment_gives_the_same_archive_later(howdah, venv, tmp_path):
+def test_an_unchanged_environment_gives_the_same_archive_later(
+    howdah, venv, tmp_path, pytestconfig
+):
     first = pack(howdah, venv, "-o", tmp_path / "first.tar.gz")
+    time.sleep(60 if pytestconfig.getoption("full") else 1)
     later = time.time() + 60
     for path in [site(venv), venv / "bin/greet"]:
         os.utime(path, (later, later))

@@ -70,12 +70,21 @@ def test_an_include_is_followed_however_the_file_was_saved(howdah, resolver, con
 
 
 @pytest.mark.parametrize(
-    "line", ["./dist/WHEEL", "mine @ ./dist/WHEEL", "-f ./dist\nmine", "${FOLDER}/WHEEL"]
+    "line",
+    [
+        "./dist/WHEEL",
+        "mine @ ./dist/WHEEL",
+        "-f ./dist\nmine",
+        "${FOLDER}/WHEEL",
+        "mine @ file://CWD/%64ist/WHEEL",
+    ],
 )
 def test_a_local_wheel_that_was_rebuilt_is_installed_again(howdah, resolver, tmp_path, line):
     howdah.env |= {"FOLDER": howdah.cwd / "dist", "UV_FIND_LINKS": None}
     wheel = make_wheel(howdah.cwd / "dist", "mine", {"mine.py": "N = 1"})
-    spec = howdah.write("requirements.txt", line.replace("WHEEL", wheel.name))
+    spec = howdah.write(
+        "requirements.txt", line.replace("WHEEL", wheel.name).replace("CWD", str(howdah.cwd))
+    )
     pack(howdah, spec)
     make_wheel(wheel.parent, "mine", {"mine.py": "N = 22"})
     assert python(move(howdah, spec, tmp_path / "moved"), "import mine; print(mine.N)") == "22"

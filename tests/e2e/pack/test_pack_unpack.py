@@ -116,3 +116,12 @@ def test_the_cache_and_the_store_are_private(howdah, venv):
     said = howdah("unpack", reference, "env", status=125).stderr
     assert "can be written by other users" in said
     assert "HOWDAH_CACHE" in said
+
+
+@pytest.mark.unsanitized
+def test_a_library_that_is_broken_here_is_not_blamed_on_the_store(howdah, venv, tmp_path):
+    reference = pack(howdah, venv)
+    broken = howdah.write("lib/libarchive.so.13", "not a library")
+    env = {"LD_LIBRARY_PATH": broken.parent, "HOWDAH_CACHE": tmp_path / "another-cache"}
+    error = howdah("unpack", reference, "moved", env=env, status=125).stderr
+    assert "install that library" in error and "corrupt" not in error

@@ -2,11 +2,13 @@
 
 import errno
 import gzip
+import http.server
 import multiprocessing
 import os
 import pickle
 import random
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -100,6 +102,67 @@ def test_names_and_whole_files(url, howdah):
     for missing in (fs.ls, fs.open, fs.rm, fs.info):
         with pytest.raises(FileNotFoundError, match="test-|files"):
             missing(top)
+
+
+def test_a_move_loses_nothing(url):
+    fs, top = resolve_filesystem_and_path(url)
+    for name in ("a/f", "a/old/g", "b/a/h"):
+        fs.pipe_file(f"{top}/{name}", name.encode())
+
+    def content():
+        return {name.removeprefix(f"{top}/"): fs.cat_file(name) for name in fs.find(top)}
+
+    before = content()
+    fs.mv(f"{top}/a/f", f"{top}/a")
+    fs.mv(f"{top}/a/old", f"{top}/a/", recursive=True)
+    with pytest.raises((OSError, UsageError)):
+        fs.mv(f"{top}/a", f"{top}/a/old", recursive=True)
+    with pytest.raises(UsageError, match="maxdepth"):
+        fs.mv(f"{top}/a", f"{top}/c", recursive=True, maxdepth=1)
+    assert content() == before
+    fs.mv(f"{top}/a", f"{top}/b", recursive=True)
+    fs.mv(f"{top}/b/a/[fh]", f"{top}/c")
+    fs.mv(f"{top}/b/a/", f"{top}/c", recursive=True)
+    assert content() == {"c/f": b"a/f", "c/h": b"b/a/h", "c/old/g": b"a/old/g"}
+
+
+def test_removing_to_a_depth_follows_no_link(howdah, adopt):
+    fs, top = resolve_filesystem_and_path(url_on("local", howdah, adopt))
+    kept = howdah.write("kept/file", "")
+    fs.pipe_file(f"{top}/in/deep", b"")
+    os.symlink(kept.parent, f"{top}/link")
+    with pytest.raises(OSError):
+        fs.rm(top, recursive=True, maxdepth=1)
+    fs.rm(top, recursive=True, maxdepth=2)
+    assert kept.exists() and not fs.exists(top)
+
+
+def test_each_spelling_of_a_url_is_one_place(on_hdfs, howdah):
+    fs, top = on_hdfs
+    local = howdah.cwd / "file"
+    for url in (f"hdfs:{top}/file", f"file:{local}", f"file://localhost{local}"):
+        found, path = resolve_filesystem_and_path(url)
+        found.pipe_file(path, url.encode())
+        assert found.cat_file(url) == howdah("fs", "cat", url, text=False).stdout == url.encode()
+    assert fs.exists(f"{top}/file") and list(howdah.cwd.iterdir()) == [local]
+
+
+def test_a_web_file_of_unknown_size_is_read_whole(howdah, adopt):
+    class Unsized(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"content")
+
+        do_HEAD = do_GET
+
+    howdah.env["no_proxy"] = "*"
+    adopt()
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Unsized) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        fs, path = resolve_filesystem_and_path(f"http://127.0.0.1:{server.server_port}/file")
+        assert fs.cat_file(path) == b"content"
+        server.shutdown()
 
 
 def test_lines_text_and_appending(url):

@@ -60,8 +60,9 @@ def test_checkpoints_and_dataframes(python, hdfs):
             assert pd.read_csv(file).equals(frame)
 
         os.mkdir("models/inner")
+        open("models/inner/events", "w").close()
         _upload_tensorboard_on_hdfs("models", sys.argv[1] + "/board")
-        assert len(fs.ls(f"{top}/board")) == 3 and fs.exists(f"{top}/board/model_9.pt")
+        assert len(fs.ls(f"{top}/board")) == 4 and fs.exists(f"{top}/board/inner/events")
         print("checked")
     """
     assert python("torch", script, hdfs).stdout == "checked\n"

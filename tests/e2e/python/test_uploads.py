@@ -13,7 +13,7 @@ import zipfile
 
 import pytest
 from howdah import UsageError, cluster_pack, run
-from howdah.cluster_pack import packaging
+from howdah.cluster_pack import packaging, uploader
 from howdah.cluster_pack.filesystem import resolve_filesystem_and_path
 from support import tools
 
@@ -93,6 +93,14 @@ def test_upload_zip_skips_only_the_same_pex(fs, hdfs, howdah, monkeypatch):
     assert fs.cat_file(target) == (howdah.cwd / "app.pex").read_bytes()
 
 
+def test_archives_that_share_a_cache_file_are_not_taken_for_each_other(howdah, adopt):
+    adopt()
+    for name, version in [("env.zip", "1"), ("env.pex", "2"), ("env.zip", "2")]:
+        made = str(howdah.write("made", version))
+        uploader._publish(str(howdah.cwd / name), lambda _, made=made: made, [version], False, None)
+    assert (howdah.cwd / "env.zip").read_text() == "2"
+
+
 @pytest.mark.full
 def test_upload_spec_builds_a_pex_once(fs, hdfs, howdah):
     make_wheel(howdah.cwd / "wheels", "tiny", "1.0")
@@ -102,7 +110,7 @@ def test_upload_spec_builds_a_pex_once(fs, hdfs, howdah):
     path = cluster_pack.upload_spec(str(spec), str(hdfs))
     assert path == hdfs / "cluster_pack_shop.pex"
     key = json.loads(fs.cat_file(hdfs / "cluster_pack_shop.json"))
-    assert key == [hashlib.sha1(text.encode()).hexdigest()]
+    assert key == [hashlib.sha1(text.encode()).hexdigest(), "cluster_pack_shop.pex"]
     fs.get(path, "got.pex")
     assert output_of("./got.pex", "-c", "import tiny; print(tiny.VERSION)") == "1.0"
 

@@ -258,3 +258,11 @@ def test_shared_memory_counts_against_the_limit(howdah):
         "import mmap, time; m = mmap.mmap(-1, 200 << 20); m[::4096] = bytes(51200); time.sleep(600)"
     )
     howdah("run", "--memory", "100m", "python", "-c", script, status=137)
+
+
+def test_a_wrapper_that_carried_on_after_a_raise_is_stopped_at_once(howdah):
+    script = """
+        [ $RANK = 1 ] || python -c 'import absent' || exec sleep 600
+        until grep -q cleared $HOWDAH_LOGDIR/../events.jsonl; do sleep 0.1; done; exit 3
+    """
+    howdah("run", "-n", 2, "--grace", "1h", *sh(script), status=3)

@@ -120,3 +120,17 @@ def test_every_command_has_examples_and_every_flag_is_in_the_manual(howdah):
         assert "howdah" in text.split("Examples:")[1]
         for flag in re.findall(r"^  (?:-\w,|   ) (--[\w-]+)", text, re.MULTILINE):
             assert re.search(f"`{flag}[ `]", manual), flag
+
+
+def test_a_dry_run_checks_the_input(howdah):
+    assert "--input" in howdah("run", "--dry-run", "--input", "absent", "true", status=2).stderr
+
+
+def test_a_flag_with_no_name_is_no_abbreviation(howdah):
+    assert "--=x" in howdah("torchrun", "--=x", "train.py", status=2).stderr
+
+
+def test_a_table_that_cannot_be_written_is_a_failure(howdah):
+    with open("/dev/full", "w") as full:
+        done = howdah("sweep", "--vary", "a=1", "true", stdout=full, status=125)
+    assert "writing to standard output" in done.stderr

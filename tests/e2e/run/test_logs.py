@@ -81,6 +81,18 @@ def test_a_progress_bar_shows_as_it_is_drawn(howdah, bar):
     assert stored(howdah, "worker-0.stdout").read_bytes().count(b"\r") == 3
 
 
+@pytest.mark.full
+def test_a_bar_that_is_redrawn_for_ten_seconds_keeps_showing(howdah):
+    draw = "for i in $(seq 99); do printf '\\r%s%%' $i; sleep 0.1; done"
+    run = howdah.start("run", *sh(f"{draw}; {GATE}; printf '\\r100%%'"))
+    shown = []
+    while "[worker-0] 99%\n" not in shown:
+        shown += read_lines(run, 1)
+    assert len(shown) > 5
+    howdah.write("go", "")
+    assert run.stdout.read() == "[worker-0] 100%\n" and run.wait(60) == 0
+
+
 def test_windows_line_ends_are_no_progress_bar(howdah):
     done = howdah("run", "printf", "a\\r\\n\\r\\nb\\r\\n", text=False)
     assert done.stdout == b"[worker-0] a\r\n[worker-0] \r\n[worker-0] b\r\n"

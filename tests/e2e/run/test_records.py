@@ -1,6 +1,7 @@
 """Reports, usage, and the commands that read, stop, repeat and remove runs."""
 
 import json
+import shlex
 import shutil
 import signal
 import stat
@@ -178,6 +179,7 @@ def test_only_resume_uses_the_checkpoints_again(howdah):
     assert howdah("rerun", "last", "--resume").stdout == "[worker-0] 3\n"
     assert howdah("rerun", "last").stdout == "[worker-0] 1\n"
     assert "holds the checkpoints of" in howdah("rm", first, status=2).stderr
+    assert "holds the checkpoints of" in howdah("rm", first, "--store", "../store", status=2).stderr
 
 
 def test_secrets_stay_out_of_the_record_and_come_from_the_caller(howdah):
@@ -226,3 +228,20 @@ def test_space_for_the_last_words_is_set_aside_and_given_back(howdah):
     wait_for(lambda: reserve.exists() and reserve.stat().st_size >= 128 << 10)
     howdah("stop", "last")
     assert not reserve.exists()
+
+
+def test_a_result_too_deep_to_read_back_is_refused(howdah):
+    howdah.write("deep", '{"result": ' + "[" * 2047 + "]" * 2047 + "}\n")
+    assert "nested more than 100 deep" in howdah("run", *sh("cat deep >$HOWDAH_REPORT")).stderr
+    assert howdah.show()["results"] == {}
+
+
+def test_a_suggested_command_names_a_store_that_is_not_the_usual_one(howdah):
+    error = howdah("run", "--store", "other store", *sh("echo word; false"), status=1).stderr
+    (command,) = (shlex.split(line) for line in error.splitlines() if "howdah logs" in line)
+    assert "word" in howdah(*command[1:]).stdout
+
+
+def test_any_name_of_a_parameter_can_be_rerun(howdah):
+    howdah("run", "--param", "<<=1", "true")
+    assert howdah.json("rerun", "last")["params"] == {"<<": 1}

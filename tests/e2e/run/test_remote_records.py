@@ -127,3 +127,9 @@ def test_a_store_that_cannot_be_written_is_refused(howdah, hdfs):
     )
     assert "cannot write to the store" in done.stderr and "Permission denied" in done.stderr
     assert not (howdah.cwd / "ran").exists()
+
+
+def test_a_name_that_the_store_refuses_is_encoded(howdah, hdfs):
+    script = "mkdir $HOWDAH_LOGDIR/12:30; echo kept >$HOWDAH_LOGDIR/12:30/events"
+    run = howdah.json("run", "--store", hdfs, *sh(script))
+    assert howdah("fs", "cat", f"{run['dir']}/logdir/12%3A30/events").stdout == "kept\n"

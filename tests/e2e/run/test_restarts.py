@@ -30,10 +30,23 @@ def test_restarts_back_off_and_run_out(howdah):
 
 
 def test_a_wrappers_child_is_gone_before_the_restart(howdah):
-    script = """if [ $HOWDAH_ATTEMPT = 1 ]; then ! kill -0 $(cat pid); exit; fi
-        if [ $RANK = 1 ]; then until [ -s pid ]; do sleep 0.01; done; exit 1; fi
-        sh -c 'trap "" TERM; echo $$ >pid; exec sleep 600'"""
-    howdah("run", "-n", 2, "--restarts", 1, "--grace", 0.3, *sh(script))
+    howdah.write(
+        "child.py",
+        """
+        import os, pathlib, signal, time
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        pathlib.Path("pids").write_text(f"{os.getppid()} {os.getpid()}")
+        time.sleep(600)
+        """,
+    )
+    script = """if [ $HOWDAH_ATTEMPT = 1 ]; then
+            for pid in $(cat pids); do kill -0 $pid && exit 9; done; exit 0
+        fi
+        if [ $RANK = 1 ]; then until [ -s pids ]; do sleep 0.01; done; exit 1; fi
+        python child.py; true"""
+    assert (
+        howdah.json("run", "-n", 2, "--restarts", 1, "--grace", 0.3, *sh(script))["attempts"] == 2
+    )
 
 
 @pytest.mark.parametrize("healthy, attempts, status", [("100ms", 3, 0), ("1h", 2, 1)])

@@ -1,6 +1,8 @@
 """Tasks, services and sidecars."""
 
 import json
+import os
+from pathlib import Path
 
 from gangs import lines_by_tag, statuses
 
@@ -36,7 +38,12 @@ def test_a_service_is_stopped_when_the_tasks_finish(howdah):
 
 
 def test_a_failing_service_fails_the_attempt(howdah):
-    write_job(howdah, worker={"command": "sleep 600"}, ps={"command": "exit 1"})
+    write_job(
+        howdah,
+        worker={"instances": 2, "command": ": >up.$HOWDAH_INDEX; cat from-ps"},
+        ps={"command": "until [ -e up.0 ] && [ -e up.1 ]; do sleep 0.01; done; exit 1"},
+    )
+    os.mkfifo(howdah.cwd / "from-ps")
     assert "cause: ps-0 exited with status 1" in howdah("run", "-f", "job.json", status=1).stderr
 
 
@@ -78,3 +85,22 @@ def test_a_program_is_found_beside_its_job_file(howdah):
     assert howdah("run", "-f", "project/job.yaml").stdout == f"[worker-0] {howdah.cwd}\n"
     howdah.write("project/job.yaml", "command: train.py\nworkdir: .")
     assert howdah("run", "-f", "project/job.yaml").stdout == f"[worker-0] {howdah.cwd}/project\n"
+
+
+def test_a_sidecar_that_cannot_start_says_why(howdah):
+    howdah.write("watch", "#!/no/such/shell").chmod(0o755)
+    howdah.write("job.yaml", "roles: {worker: {command: sleep 0.3}, evaluator: {command: ./watch}}")
+    assert "the sidecar evaluator-0 could not start" in howdah("run", "-f", "job.yaml").stderr
+
+
+def test_the_first_tasks_outputs_are_the_runs_whichever_role_comes_first(howdah):
+    write_job(howdah, ps={"command": "sleep 600"}, worker={"command": "echo weights >model"})
+    done = howdah("run", "-f", "job.json", "--file", "job.json", "--output", "model")
+    assert "not saved" not in done.stderr
+    assert Path(howdah.show()["dir"], "outputs/model").read_text() == "weights\n"
+
+
+def test_a_rerun_says_which_role_a_size_is_for(howdah):
+    write_job(howdah, worker={"command": "true"}, evaluator={"command": "true"})
+    howdah("run", "-f", "job.json", "--memory", "1g")
+    assert "--memory is for the role worker" in howdah("rerun", "last", "--memory", "2g").stderr

@@ -99,6 +99,27 @@ def test_halving_stops_the_worse_trials(howdah):
     assert column(howdah, "rungs") == [[5], [6], [9], [1], [8]]
 
 
+def test_a_trial_raises_while_halving_has_too_little_data(howdah):
+    howdah.write("bad.py", "raise KeyError('mine')")
+    body = "[ {x} != 0 ] || exec python bad.py; say {x} 2; [ {x} -lt 7 ] || exec sleep 600"
+    flags = ["--vary", "x=5,0,6,9", "--minimize", "loss", "--halve-after", 2]
+    done = howdah("sweep", *flags, *script(body))
+    # 6 is worse than 5, but only two have reached the rung by then.
+    assert column(howdah, "status") == ["succeeded", "failed", "succeeded", "pruned"]
+    assert column(howdah, "cause")[1]["kind"] == "exception"
+    assert "2 succeeded, 1 pruned, 1 failed" in done.stdout
+
+
+def test_a_version_is_not_silently_taken_for_a_number(howdah):
+    def sweep(values, **options):
+        return howdah("sweep", "--vary", f"v={values}", "echo", "{v}", **options)
+
+    assert "3.1 and 3.10 are the same number" in sweep("3.1,3.10", status=2).stderr
+    assert "3.10 is read as the number 3.1" in sweep("3.9,3.10").stderr
+    assert "is read as" not in sweep("0.10,1.0,2.5e-10").stderr
+    assert "[trial-0] 3.10" in sweep('["3.10"]').stdout
+
+
 @on_every_engine
 def test_trials_are_gangs_in_the_slots_of_one_run(howdah, engine):
     body = """

@@ -198,3 +198,22 @@ def test_a_clash_on_the_users_own_port_is_not_restarted(howdah):
     )
     howdah("run", "clash.py", status=1)
     assert howdah.show()["attempts"] == 1
+
+
+def test_two_runs_with_no_port_given_both_succeed(howdah):
+    howdah.write(
+        "meet.py",
+        """
+        import os, socket, time
+        port = int(os.environ["MASTER_PORT"])
+        held = os.environ["RANK"] == "0" and socket.create_server(("127.0.0.1", port))
+        print(port)
+        while not os.path.exists("go"):
+            time.sleep(0.01)
+        """,
+    )
+    runs = [howdah.start("run", "-n", 2, "meet.py") for _ in range(2)]
+    first, second = ({line.split()[1] for line in read_lines(run, 2)} for run in runs)
+    assert len(first) == len(second) == 1 and first != second
+    howdah.write("go", "")
+    assert [run.wait(60) for run in runs] == [0, 0]

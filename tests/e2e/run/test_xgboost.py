@@ -94,6 +94,12 @@ def test_a_host_whose_name_does_not_resolve_trains_over_loopback(howdah):
     done = howdah("--map-root-user", "--uts", "--net", "sh", "-ec", alone, "-", *run)
     assert done.stdout.count("total 3") == 2
 
+    howdah.write("sum.py", JOIN + "with joined(): print(os.environ['DMLC_TRACKER_URI'], total())")
+    second = alone.replace("lo up;", "lo up; ip addr add 127.0.0.2/8 dev lo label lo:1;")
+    chosen = [*run[:2], "--interface", "lo:1", *run[2:]]
+    done = howdah("--map-root-user", "--uts", "--net", "sh", "-ec", second, "-", *chosen)
+    assert done.stdout.count("127.0.0.2 3") == 2
+
 
 def test_workers_that_never_join_fail_the_run(howdah):
     done = howdah("run", "--framework", "xgboost", "-n", 2, "--restarts", 2, "true", status=125)
@@ -121,6 +127,22 @@ def test_garbage_is_dropped_and_a_partial_ring_has_a_deadline(howdah):
         link.sendall(magic + frame({"task_id": "0"}) + frame({"cmd": 1, "port": 1}))
         assert run.wait(60) == 125
     assert "only 1 of 2 workers joined" in run.stderr.read()
+
+
+def test_a_worker_that_hangs_up_is_absent_again(howdah):
+    flags = ["--framework", "xgboost", "-n", 3, "--start-timeout", "3s"]
+    run = howdah.start("run", *flags, *sh("echo $DMLC_TRACKER_PORT; sleep 600"))
+    address = "127.0.0.1", int(read_lines(run, 1)[0].split()[1])
+    with contextlib.ExitStack() as links:
+        for task in "012":
+            link = links.enter_context(socket.create_connection(address, 30))
+            link.sendall(struct.pack("i", 0xFF99) + frame({"task_id": task}))
+            link.sendall(frame({"cmd": 1, "port": 1}))
+            if task == "1":
+                link.shutdown(socket.SHUT_WR)
+                link.makefile("rb").read()
+        assert run.wait(60) == 125
+    assert "absent: rank 1" in run.stderr.read()
 
 
 def test_damaged_frames_leave_the_tracker_able_to_form_a_ring(howdah, pytestconfig):

@@ -67,7 +67,8 @@ def test_tasks_are_warned_of_the_time_limit(howdah, slurm):
 
 
 def test_a_job_requeues_itself_as_often_as_it_may(howdah, slurm):
-    client, number = started(howdah, SAVES, *SHORT, "--requeues", 1)
+    slow = SAVES.replace("trap '", "trap 'sleep 3; ")
+    client, number = started(howdah, slow, *SHORT, "--requeues", 1)
     assert "time limit" in until(client.stderr, "attempt 0 failed")
     run, saved = outcome(howdah, client)
     assert (run["exit_status"], run["attempts"], saved) == (124, 2, 4)

@@ -239,7 +239,9 @@ def test_an_allocation_is_shared_out_among_roles_and_outlives_a_stop(howdah, slu
 @full
 def test_a_job_that_is_submitted_from_another_inherits_nothing_of_it(howdah, slurm):
     script = 'echo "$SLURM_JOB_ID ${SLURM_MEM_PER_NODE:--} ${CUDA_VISIBLE_DEVICES:--} $SLURM_CONF"'
+    script = f'[ -z "$SLURM_ARRAY_TASK_ID$SLURM_JOB_DEPENDENCY" ] || exit 9; {script}'
     run = shlex.join([str(howdah.program), *sh(script, "--time", "5m")])
+    run = f"SLURM_ARRAY_TASK_ID=7 SLURM_JOB_DEPENDENCY=afterok:1 {run}"
     outer = slurm.batch(f"{run} >out 2>err", "-N", 2, "--mem", "1g", "--gpus-per-node", 1)
     assert slurm.ended(outer) == "COMPLETED"
     inner = howdah.show()["application"]

@@ -84,3 +84,12 @@ def test_a_job_that_cannot_run_on_spark_is_refused_before_it_starts(howdah):
     assert "write it like spark.master=" in refusal("--spark-conf", "master=yarn", "true")
     howdah.write("job.yaml", "command: [ls]\nroles: {worker: {cores: 2}, ps: {cores: 1}}")
     assert "different resources" in refusal("-f", "job.yaml")
+
+
+def test_roles_must_be_alike_but_for_the_scheduler_that_is_added(howdah, spark):
+    flags = ["--on", "spark", "--pyenv", "none", "--dry-run", "-f", "job.yaml"]
+    howdah.write("job.yaml", "roles: {worker: {}, server: {}}")
+    job = howdah.json("run", *flags, "--framework", "dmlc", "--gpus", 1, "true")
+    assert job["roles"]["scheduler"]["gpus"] == 1
+    howdah.write("job.yaml", "roles: {worker: {}, ps: {label: fast}}")
+    assert "different resources" in howdah("run", *flags, "true", status=2).stderr

@@ -127,6 +127,7 @@ def test_runs_on_one_node_each_get_a_port_that_answers(howdah, python):
     urls = [url_in(run.stderr) for run in runs]
     assert len({urllib.parse.urlsplit(url).port for url in urls}) == 3
     for url, other in zip(urls, urls[1:] + urls[:1], strict=True):
+        assert b"TensorBoard" in Browser(url).page
         visitor = Browser(url, stranger=True)
         assert visitor.get(f"/?{other.rpartition('?')[2]}")[0] == 403
     howdah.write("go", "")

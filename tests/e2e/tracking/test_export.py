@@ -371,7 +371,6 @@ def test_opensearch_takes_parameters_of_any_type_later_and_searches_them(howdah,
 
 
 @full
-@pytest.mark.micromamba("exports")
 @pytest.mark.timeout(900)
 def test_damaged_replies_fail_an_export_at_worst(howdah, mlflow, index, proxy, pytestconfig):
     howdah("run", "--no-export", "--param", "a=1", "sh", "-c", STEPS % 3)

@@ -9,6 +9,7 @@ import time
 import pytest
 
 OLD_MS = 1_700_000_000_000
+OLD_DAY = time.strftime("%F", time.localtime(OLD_MS / 1000))
 
 
 def add(howdah, number, **members):
@@ -52,6 +53,8 @@ def few(howdah):
         (["-w", "duration>2h"], [2]),
         (["-w", "peak_memory>4g", "-w", "cpu_time=90s", "-w", "gpu_utilization>50"], [0]),
         (["-w", "created>2d"], [4]),
+        (["-w", f"created={OLD_DAY}"], [3, 2, 1, 0]),
+        (["-w", f"created>{OLD_DAY}"], [4]),
         (["-w", "created<2024-01-01", "-w", "created>2023-11-01 12:00"], [3, 2, 1, 0]),
         (["-w", "metrics.unused>0"], []),
         (["OUT", "memory"], [3]),
@@ -84,6 +87,7 @@ def test_the_table_shows_what_was_asked_about(howdah, few):
         (["-s", "durration"], 'did you mean "duration"?'),
         (["-w", "duration>soon"], "duration: "),
         (["-w", "created>yesterday"], "2d for two days ago"),
+        (["-w", "created<2030"], "2d for two days ago"),
         (["-w", "loss<1"] * 101, "more than 100 conditions"),
     ],
 )

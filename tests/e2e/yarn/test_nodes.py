@@ -150,3 +150,15 @@ def test_task_reaches_hdfs_through_libhdfs(howdah, any_yarn, tmp_path):
     flags = ("--memory", "1g", "--env", f"HADOOP_HOME={home}", "--pyenv", reference)
     howdah(*ON_YARN, *flags, "--", "python", "-c", THROUGH_LIBHDFS, any_yarn.store.path)
     assert howdah("fs", "cat", any_yarn.store / "loud").stdout == "ONE TWO\n"
+
+
+def test_a_container_on_the_second_disk_finds_its_files(howdah, yarn):
+    howdah.write("data", "shipped")
+    task = ("--", "sh", "-c", 'echo "$LOCAL_DIRS $HOME $(cat data)"')
+    for _ in range(8):  # YARN picks the disk
+        done = howdah(*ON_YARN, "-n", 4, "--pyenv", "none", "--file", "data", *task)
+        rows = [line.split()[1:] for line in done.stdout.splitlines()]
+        assert [row[2:] for row in rows] == [["shipped"]] * 4
+        if any(home.startswith(dirs.split(",")[1] + "/") for dirs, home, _ in rows):
+            return
+    pytest.fail("no container ran under the second of LOCAL_DIRS")

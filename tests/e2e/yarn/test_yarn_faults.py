@@ -108,8 +108,17 @@ def test_a_killed_application_master_comes_back(howdah, yarn, tmp_path, victims)
 
 
 def test_yarns_own_kill_leaves_no_process_and_a_true_record(howdah, yarn):
-    client = howdah.start("run", *sh("trap '' TERM; (setsid sleep 600 &); sleep 600", "-n", 2))
-    wait_for(lambda: howdah.json("ls"))
+    def outside_runs():
+        names = (entry["name"] for entry in howdah.json("fs", "ls", "-r", "--all", yarn.store))
+        return {name for name in names if not name.startswith(("runs/", "aliases/"))}
+
+    howdah.write("data", "shipped")
+    other = howdah.json("run", *sh("cat data", "--file", "data"))
+    howdah("fs", "put", "-", theirs := f"{other['checkpoint_dir']}/last", input="theirs")
+    before = outside_runs()
+    script = "trap '' TERM; (setsid sleep 600 &); sleep 600"
+    client = howdah.start("run", *sh(script, "-n", 2, "--file", "data"))
+    wait_for(lambda: len(howdah.json("ls")) == 2)
     run = running(howdah)
     howdah("fs", "put", "-", checkpoint := f"{run['checkpoint_dir']}/last", input="weights")
     yarn.command("application", "-kill", run["application"])
@@ -118,6 +127,9 @@ def test_yarns_own_kill_leaves_no_process_and_a_true_record(howdah, yarn):
     wait_for(lambda: not tasks_left(howdah) and not roles(run))
     assert '"status": "stopped"' in howdah("fs", "cat", f"{run['dir']}/run.json").stdout
     assert "killed by user" in howdah.show()["cause"]["message"]
+    # Uploads are named by their content and shared, so a run has no staging folder to leave.
+    assert outside_runs() == before
+    assert howdah("fs", "cat", theirs).stdout == "theirs"
 
 
 def test_tensorboard_outlives_an_application_master_and_goes_with_yarns_kill(howdah, yarn):

@@ -125,6 +125,14 @@ def test_what_can_never_run_is_refused_and_leaves_no_run(howdah, yarn, flags, wo
     assert howdah.json("ls") == []
 
 
+def test_a_refusal_after_the_upload_removes_the_runs_folder(howdah, yarn):
+    howdah.write("data", "shipped")
+    done = howdah("run", *sh("true", "--file", "data", "--queue", "root.absent"), status=2)
+    assert "unknown queue" in done.stderr
+    assert howdah.json("fs", "ls", yarn.store / "layers")  # named by content, and freed by gc
+    assert howdah.json("fs", "ls", "--all", yarn.store / "runs") == []
+
+
 def test_a_missing_script_or_configuration_is_named(howdah, yarn):
     howdah.write("train.py", "")
     assert "train.py" in howdah("run", *SMALL, "trian.py", status=127).stderr

@@ -19,9 +19,7 @@ PYTORCH_DPP_RANK = "PYTORCH_DPP_RANK"  # sic
 def _upload_tensorboard_on_hdfs(local_dir: str, hdfs_dir: str) -> None:
     fs, folder = resolve_filesystem_and_path(hdfs_dir)
     fs.mkdir(folder)
-    for entry in os.scandir(local_dir):
-        if entry.is_file():
-            fs.put_file(entry.path, posixpath.join(folder, entry.name))
+    fs.put_content(local_dir, folder)
 
 
 def _create_dataloader(dataset: Any, args: DataLoaderArgs) -> Any:
