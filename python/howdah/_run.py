@@ -12,7 +12,7 @@ from typing import Any
 from howdah import _program
 from howdah._errors import RunFailed
 
-_LONGEST_PAUSE = 2.0
+_LONGEST_PAUSE_S = 2.0
 
 
 def _is_over(summary: dict[str, Any] | None) -> bool:
@@ -62,10 +62,10 @@ class Run:
         began = time.monotonic()
         while not _is_over(summary := self.summary()):
             waited = time.monotonic() - began
-            left = _LONGEST_PAUSE if timeout is None else timeout - waited
+            left = _LONGEST_PAUSE_S if timeout is None else timeout - waited
             if left <= 0:
                 raise TimeoutError(f"run {self.id} is still {summary['status']} after {timeout} s")
-            time.sleep(min(0.01 + waited / 10, _LONGEST_PAUSE, left))
+            time.sleep(min(0.01 + waited / 10, _LONGEST_PAUSE_S, left))
         return str(summary["status"])
 
     def logs(

@@ -66,14 +66,12 @@ void hd_chore_ended(hd_chore **chore, int wait_status)
     HD_AUTO(text) char *path = hd_format("/proc/self/fd/%d", (*chore)->answer);
     HD_AUTO(json) json_t *reply = json_load_file(path, 0, NULL);
     const json_t *result = json_object_get(reply, "result");
+    HD_AUTO(text) char *end = hd_process_describe_end(wait_status);
     hd_error err;
     if (reply)
         hd_fail(&err, 0, hd_json_text(reply, "hint", ""), "%s", hd_json_text(reply, "text", ""));
-    else if (WIFSIGNALED(wait_status))
-        hd_fail(&err, 0, NULL, "howdah-chore was killed by %s",
-                hd_show_signal(WTERMSIG(wait_status)).text);
     else
-        hd_fail(&err, 0, NULL, "howdah-chore exited with status %d", WEXITSTATUS(wait_status));
+        hd_fail(&err, 0, NULL, "howdah-chore %s", end);
     finish(chore, result, result ? NULL : &err);
 }
 

@@ -124,9 +124,7 @@ bool hd_companion_exited(hd_agent *agent, pid_t pid, int wait_status)
         return false;
     agent->companion->pid = 0;
     HD_AUTO(text)
-    char *how = WIFSIGNALED(wait_status)
-                    ? hd_format("it was killed by %s", hd_show_signal(WTERMSIG(wait_status)).text)
-                    : hd_format("it exited with status %d", WEXITSTATUS(wait_status));
+    char *end = hd_process_describe_end(wait_status), *how = hd_format("it %s", end);
     if (!hd_agent_is_stopping(agent))
         fail(agent, how, NULL);
     return true;

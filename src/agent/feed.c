@@ -6,7 +6,7 @@
 
 #include "agent/node.h"
 
-enum { PIECE = 64 << 10, MOST_UNDER_WAY = 4, KEPT_OF_TRIALS = 256 };
+enum { PIECE_BYTES = 64 << 10, MOST_UNDER_WAY = 4, KEPT_OF_TRIALS = 256 };
 
 typedef struct {
     char *name;
@@ -33,9 +33,9 @@ static bool is_behind(const fed_log *log)
 
 static void send_piece(struct hd_feed *feed, fed_log *log)
 {
-    static char bytes[PIECE];
+    static char bytes[PIECE_BYTES];
     HD_AUTO(text) char *path = hd_agent_log_path(feed->agent, log->attempt, log->name);
-    size_t wanted = HD_MIN(HD_MAX(log->size - log->arrived, 0), (int64_t)PIECE);
+    size_t wanted = HD_MIN(HD_MAX(log->size - log->arrived, 0), (int64_t)PIECE_BYTES);
     HD_AUTO(fd) int fd = wanted ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     ssize_t got = fd < 0 ? 0 : pread(fd, bytes, wanted, log->arrived);
     if (wanted && got <= 0) /* someone has removed it */

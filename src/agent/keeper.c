@@ -154,7 +154,7 @@ static int keep(keeper *self, hd_error *err)
     if (cause)
         return hd_fail(err, cause, "check `ulimit -u`", "starting a thread");
     int signal = 0, status = attend(self, agent, &signal);
-    hd_process_sweep(0, NULL, NULL, NULL);
+    hd_process_end_descendants(0, NULL, NULL, NULL);
     /* With any other status, YARN would report that rather than its own reason for the signal. */
     if (signal && !self->setup->remote->warned)
         _exit(128 + signal);

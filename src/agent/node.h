@@ -42,9 +42,9 @@ typedef struct hd_child {
     int members;             /* of its tree, at the last census */
 
     int64_t peak_bytes, cpu_ms;
-    int64_t measured_resident; /* the tree's, when its shared pages were last divided up */
-    int64_t measured_share;    /* what that came to */
-    int64_t bytes;             /* at the last sample */
+    int64_t measured_resident_bytes; /* the tree's, when its shared pages were last divided up */
+    int64_t measured_share_bytes;    /* what that came to */
+    int64_t bytes;                   /* at the last sample */
 } hd_child;
 
 struct hd_agent {
@@ -111,7 +111,7 @@ struct hd_node {
     } gpus;
     struct event *tend;
     bool strays_terminated;
-    bool has_heard; /* from any coordinator */
+    bool has_heard;       /* from any coordinator */
     int64_t paused_ms;    /* when the loop last waited for a failed child's output */
     int64_t oom_kills[2]; /* the kernel's count, at the last two samples */
     struct {              /* the last search, since most slots repeat it */

@@ -9,7 +9,12 @@
 #include "base/units.h"
 #include "record/append.h"
 
-enum { CHUNK = 256 << 10, BUSY_CHUNK = 32 << 10, TAIL = 4096, LONGEST_SHOWN_LINE = 500 };
+enum {
+    CHUNK_BYTES = 256 << 10,
+    BUSY_CHUNK = 32 << 10,
+    TAIL_BYTES = 4096,
+    LONGEST_SHOWN_LINE = 500
+};
 /* A process that prints line by line is read in batches, or we would wake for every line. */
 enum { BATCH_MS = 2 };
 
@@ -27,8 +32,9 @@ struct hd_output {
 
 static void keep_tail(hd_output *output, const char *bytes, size_t len)
 {
-    output->tail = output->tail ?: hd_resize(NULL, TAIL, 1);
-    size_t fresh = HD_MIN(len, (size_t)TAIL), kept = HD_MIN(output->tail_len, TAIL - fresh);
+    output->tail = output->tail ?: hd_resize(NULL, TAIL_BYTES, 1);
+    size_t fresh = HD_MIN(len, (size_t)TAIL_BYTES),
+           kept = HD_MIN(output->tail_len, TAIL_BYTES - fresh);
     memmove(output->tail, output->tail + output->tail_len - kept, kept);
     memcpy(output->tail + kept, bytes + len - fresh, fresh);
     output->tail_len = kept + fresh;
@@ -69,7 +75,7 @@ static void end(hd_output *output)
 
 static ssize_t carry(hd_output *output)
 {
-    static char bytes[CHUNK];
+    static char bytes[CHUNK_BYTES];
     ssize_t got = read(output->pipe, bytes, sizeof bytes);
     if (got > 0)
         store(output, bytes, got);
@@ -93,7 +99,7 @@ HD_CALLBACK(on_readable)
         return;
     /* Only for busy pipes, since the kernel limits their total size for each user. */
     if (got >= BUSY_CHUNK && !output->widened) {
-        fcntl(output->pipe, F_SETPIPE_SZ, 4 * CHUNK);
+        fcntl(output->pipe, F_SETPIPE_SZ, 4 * CHUNK_BYTES);
         output->widened = true;
     }
     int64_t now_ms = hd_clock_steady_ms();

@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/path.h"
+#include "base/tool.h"
 #include "pack/manifest.h"
-#include "pack/path.h"
-#include "pack/tool.h"
 #include "pack/unpack.h"
 
 static void export_all(json_t *variables)

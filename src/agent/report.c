@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "job/params.h"
 #include "job/sweep.h"
 #include "record/append.h"
@@ -186,7 +187,7 @@ int hd_reports_read(hd_reports *reports, bool ended, hd_error *err)
     struct stat info;
     if (stat(reports->path, &info) < 0 || !S_ISREG(info.st_mode))
         return 0;
-    int64_t time_ms = info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
+    int64_t time_ms = hd_time_ms(info.st_mtim);
     /* It was overwritten, not appended to. */
     if (info.st_size < reports->offset ||
         (info.st_size == reports->offset && time_ms != reports->time_ms)) {

@@ -26,13 +26,13 @@ typedef struct {
     size_t count, done;
     int64_t asked_ms; /* 0 unless the next target was signalled */
     int calm_looks;
-} errand;
+} child_inquiry;
 
 struct hd_inquiry {
     hd_agent *agent;
     int64_t query, deadline_ms;
     json_t *fold, *next_query;
-    errand *errands;
+    child_inquiry *children;
     struct event *timer;
 };
 
@@ -55,13 +55,13 @@ static bool has_our_handler(pid_t pid, const char *path)
            hd_proc_has_open(pid, path);
 }
 
-static void add_target(errand *self, pid_t pid, pid_t thread, const char *of)
+static void add_target(child_inquiry *self, pid_t pid, pid_t thread, const char *of)
 {
     self->targets = hd_resize(self->targets, self->count + 1, sizeof(target));
     self->targets[self->count++] = (target){pid, thread, of};
 }
 
-static void add_threads(errand *self, pid_t pid)
+static void add_threads(child_inquiry *self, pid_t pid)
 {
     HD_AUTO(text) char *dir = hd_format("/proc/%d/task", pid);
     HD_AUTO(strings) hd_strings names = {0};
@@ -75,9 +75,9 @@ static void add_threads(errand *self, pid_t pid)
 }
 
 /* The first Python in the tree stands for the child, which may be only a wrapper. */
-static errand plan(const hd_child *child, const hd_census *census, bool with_threads)
+static child_inquiry plan(const hd_child *child, const hd_census *census, bool with_threads)
 {
-    errand self = {child, path_of(child)};
+    child_inquiry self = {child, path_of(child)};
     for (size_t i = 0; i < census->found.count; i++) {
         pid_t pid = census->found.items[i].pid;
         if (census->owners[i] == child && has_our_handler(pid, self.path))
@@ -102,7 +102,7 @@ static const char *shared_part(const hd_agent *agent, const char *path)
 }
 
 /* NULL if there are none, as for a thread that is not Python's. */
-static json_t *read_frames(const errand *self)
+static json_t *read_frames(const child_inquiry *self)
 {
     hd_error ignored;
     HD_AUTO(text) char *text = hd_file_read(self->path, MOST_BYTES, NULL, &ignored);
@@ -123,7 +123,7 @@ static json_t *read_frames(const errand *self)
 }
 
 /* Takes the frames over. Most threads are not Python's, so one without any is not worth a word. */
-static void finish_target(struct hd_inquiry *inquiry, errand *self, json_t *frames,
+static void finish_target(struct hd_inquiry *inquiry, child_inquiry *self, json_t *frames,
                           const char *problem)
 {
     const target *one = &self->targets[self->done++];
@@ -137,7 +137,7 @@ static void finish_target(struct hd_inquiry *inquiry, errand *self, json_t *fram
 }
 
 /* Why the thread cannot be asked, or NULL once it was. */
-static const char *ask(errand *self, const target *one)
+static const char *ask(child_inquiry *self, const target *one)
 {
     hd_proc_signal state;
     if (!hd_proc_read_signal(one->pid, one->thread, SIGURG, &state) || !state.caught)
@@ -154,7 +154,7 @@ static const char *ask(errand *self, const target *one)
 }
 
 /* The signal is pending until its handler begins, and blocked until that returns. */
-static void await_answer(struct hd_inquiry *inquiry, errand *self, const target *one)
+static void await_answer(struct hd_inquiry *inquiry, child_inquiry *self, const target *one)
 {
     hd_proc_signal state;
     bool busy = hd_proc_read_signal(one->pid, one->thread, SIGURG, &state) &&
@@ -169,7 +169,7 @@ static void await_answer(struct hd_inquiry *inquiry, errand *self, const target 
 }
 
 /* False once it is done. */
-static bool advance(struct hd_inquiry *inquiry, errand *self)
+static bool advance(struct hd_inquiry *inquiry, child_inquiry *self)
 {
     if (self->asked_ms)
         await_answer(inquiry, self, &self->targets[self->done]);
@@ -196,10 +196,10 @@ static void end_inquiry(hd_agent *agent)
     struct hd_inquiry *inquiry = HD_TAKE(agent->inquiry);
     answer(agent, inquiry->query, inquiry->fold);
     for (int i = 0; i < agent->role->procs; i++) {
-        free(inquiry->errands[i].path);
-        free(inquiry->errands[i].targets);
+        free(inquiry->children[i].path);
+        free(inquiry->children[i].targets);
     }
-    free(inquiry->errands);
+    free(inquiry->children);
     event_free(inquiry->timer);
     json_decref(inquiry->fold);
     json_decref(inquiry->next_query);
@@ -212,7 +212,7 @@ HD_CALLBACK(on_look)
     hd_agent *agent = inquiry->agent;
     bool busy = false;
     for (int i = 0; i < agent->role->procs; i++)
-        busy = advance(inquiry, &inquiry->errands[i]) || busy;
+        busy = advance(inquiry, &inquiry->children[i]) || busy;
     if (busy) {
         hd_loop_after(inquiry->timer, LOOK_MS);
         return;
@@ -238,13 +238,13 @@ void hd_agent_take_stacks(hd_agent *agent, const json_t *query)
         .query = hd_json_int(query, "query", 0),
         .deadline_ms = hd_clock_steady_ms() + QUERY_MS,
         .fold = hd_must(json_object()),
-        .errands = hd_alloc(agent->role->procs, sizeof(errand)),
+        .children = hd_alloc(agent->role->procs, sizeof(child_inquiry)),
         .timer = hd_loop_timer(agent->node->loop, on_look, inquiry),
     };
     HD_AUTO(census) hd_census census = hd_census_take(agent->node);
     EACH_CHILD (agent, child) {
-        inquiry->errands[child->proc] = plan(child, &census, hd_json_flag(query, "threads"));
-        if (!inquiry->errands[child->proc].count)
+        inquiry->children[child->proc] = plan(child, &census, hd_json_flag(query, "threads"));
+        if (!inquiry->children[child->proc].count)
             hd_stacks_add(inquiry->fold, "process", child->name.text, NULL,
                           child->running ? "it runs no Python that has Howdah's hook"
                                          : "it has exited");

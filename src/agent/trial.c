@@ -3,6 +3,7 @@
 #include "agent/node.h"
 #include "base/file.h"
 #include "fs/fs.h"
+#include "job/params.h"
 #include "job/space.h"
 #include "job/sweep.h"
 

@@ -43,12 +43,13 @@ static int64_t sample(const hd_census *census, hd_child *child)
     totals sum = add_up(census, child);
     child->cpu_ms = HD_MAX(child->cpu_ms, sum.cpu_ms);
     int64_t bytes = child->members == 1 || child->guest ? sum.resident : 0;
-    if (child->members > 1 && sum.resident > child->measured_resident * 21 / 20) {
-        child->measured_resident = sum.resident;
-        bytes = child->measured_share = add_up_shares(census, child);
+    if (child->members > 1 && sum.resident > child->measured_resident_bytes * 21 / 20) {
+        child->measured_resident_bytes = sum.resident;
+        bytes = child->measured_share_bytes = add_up_shares(census, child);
     }
     /* Between two measurements, the shared part is taken to stay the same fraction. */
-    double own = (double)child->measured_share / (double)HD_MAX(child->measured_resident, 1);
+    double own =
+        (double)child->measured_share_bytes / (double)HD_MAX(child->measured_resident_bytes, 1);
     child->bytes = child->members > 1 ? (int64_t)((double)sum.resident * own) : bytes;
     child->peak_bytes = HD_MAX(child->peak_bytes, bytes);
     return sum.anonymous;

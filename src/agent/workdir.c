@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "job/attachment.h"
 #include "pack/assemble.h"
 #include "pack/manifest.h"
-#include "pack/path.h"
 #include "pack/target.h"
 #include "pack/unpack.h"
 

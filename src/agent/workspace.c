@@ -5,9 +5,9 @@
 #include "agent/pyenv.h"
 #include "agent/workdir.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "job/attachment.h"
 #include "pack/manifest.h"
-#include "pack/path.h"
 
 /* A workspace that a chore is preparing. */
 typedef struct {

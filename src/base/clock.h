@@ -2,6 +2,7 @@
 #define HD_BASE_CLOCK_H
 #include <stdint.h>
 #include <sys/time.h>
+#include <time.h>
 
 /* Never steps, and is comparable between processes of one host. */
 int64_t hd_clock_steady_us(void);
@@ -18,5 +19,10 @@ void hd_clock_sleep_ms(int64_t ms);
 
 /* A negative time gives zero. */
 struct timeval hd_clock_timeval(int64_t ms);
+
+static inline int64_t hd_time_ms(struct timespec time)
+{
+    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
+}
 
 #endif

@@ -43,7 +43,7 @@ void hd_port_release(hd_port *port);
 /* Whether another socket holds the port on some address of this address's family. */
 bool hd_port_is_taken(const char *address, int number);
 
-/* Listens on, or connects to, a Unix socket that has a name but no file. */
+/* Binds, or connects to, a Unix socket that has a name but no file. */
 int hd_net_bind_name(int type, const char *name);
 int hd_net_connect_name(const char *name);
 

@@ -235,3 +235,10 @@ hd_short_text hd_show_signal(int signal)
         snprintf(shown.text, sizeof shown.text, "signal %d", signal);
     return shown;
 }
+
+char *hd_process_describe_end(int wait_status)
+{
+    return WIFSIGNALED(wait_status)
+               ? hd_format("was killed by %s", hd_show_signal(WTERMSIG(wait_status)).text)
+               : hd_format("exited with status %d", WEXITSTATUS(wait_status));
+}

@@ -62,7 +62,11 @@ typedef bool hd_spares(void *context, pid_t child);
 /* Ends every descendant that is not spared: SIGTERM to our children, and after grace_ms, or as
  * soon as `hurry` says so, SIGKILL to all. Blocks until they are reaped, but gives up after some
  * seconds on one that the kernel cannot kill. Both functions may be NULL. */
-void hd_process_sweep(int64_t grace_ms, hd_spares *spares, bool (*hurry)(void), void *context);
+void hd_process_end_descendants(int64_t grace_ms, hd_spares *spares, bool (*hurry)(void),
+                                void *context);
+
+/* Such as "exited with status 3" or "was killed by SIGKILL". The caller frees. */
+char *hd_process_describe_end(int wait_status);
 
 /* "SIGKILL", or "signal 40". */
 hd_short_text hd_show_signal(int signal);

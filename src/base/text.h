@@ -59,6 +59,9 @@ static inline void hd_drop_strings(hd_strings *list)
     hd_strings_clear(list);
 }
 
+/* Adds the items of a list with commas, trimmed, and leaves out empty ones. Accepts NULL. */
+void hd_strings_split(const char *value, hd_strings *items);
+
 /* The candidate that the word is most likely a misspelling of, borrowed; NULL if none is near. */
 const char *hd_text_nearest(const char *word, const hd_strings *candidates);
 

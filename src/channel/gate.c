@@ -58,7 +58,8 @@ const char *hd_gate_path(struct evhttp_request *request)
     return evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request)) ?: "";
 }
 
-char *hd_gate_query(struct evhttp_request *request, const char *name)
+/* The decoded value of a name in the query, or NULL. The caller frees. */
+static char *query_value(struct evhttp_request *request, const char *name)
 {
     HD_AUTO(text) char *query = hd_copy(query_of(request)), *start = hd_format("%s=", name);
     for (char *rest = query, *pair; (pair = strsep(&rest, "&"));)
@@ -181,7 +182,7 @@ static void on_request(struct evhttp_request *request, void *context)
 {
     const hd_gate *gate = context;
     const char *host = header_of(request, "Host") ?: "";
-    HD_AUTO(text) char *offered = gate->token ? hd_gate_query(request, "token") : NULL;
+    HD_AUTO(text) char *offered = gate->token ? query_value(request, "token") : NULL;
     if (!is_own_host(gate, host))
         hd_gate_say(request, FORBIDDEN,
                     "This server does not go by that name. Use the URL that Howdah printed.");

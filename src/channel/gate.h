@@ -47,9 +47,6 @@ char *hd_gate_url(const hd_gate *gate);
 /* Borrowed, and still percent-encoded. Never NULL. */
 const char *hd_gate_path(struct evhttp_request *request);
 
-/* The decoded value of a name in the query, or NULL. The caller frees. */
-char *hd_gate_query(struct evhttp_request *request, const char *name);
-
 /* Copies the bytes. The answer is never cached, and a browser keeps to its type. */
 void hd_gate_reply(struct evhttp_request *request, int status, const char *type, const void *bytes,
                    size_t len);

@@ -1,11 +1,9 @@
 #ifndef HD_CHANNEL_LINK_H
 #define HD_CHANNEL_LINK_H
-#include "base/json.h"
 #include "base/loop.h"
-#include <stdarg.h>
+#include "channel/message.h"
 
-/* One connection between two roles. A message is a JSON object on one line, and its "event"
- * member says what it is; docs/architecture.md lists them. Raw bytes may follow the line. */
+/* One connection between two roles. A message takes one line, and raw bytes may follow it. */
 typedef struct hd_link hd_link;
 
 #define HD_LINK_MESSAGE_LIMIT ((size_t)8 << 20)
@@ -44,13 +42,5 @@ void hd_link_flush(hd_link *link);
 
 /* Whether the peer is behind. A message that a later one makes needless should be held back. */
 bool hd_link_is_congested(const hd_link *link);
-
-/* A new message. The caller owns it. */
-json_t *hd_message_new(const char *event);
-const char *hd_message_event(const json_t *message);
-bool hd_message_is(const json_t *message, const char *event);
-
-/* A warning for the user. */
-json_t *hd_message_notice(const char *fmt, va_list args) __attribute__((format(printf, 1, 0)));
 
 #endif

@@ -25,7 +25,7 @@ static void print_result(const hd_packer *packer, const char *digest, bool as_js
 static int pack(const hd_args *args, hd_error *err)
 {
     const char *output = hd_args_value(args, "output");
-    if (output && (hd_fs_check(output, err) < 0 || hd_container_check_name(output, err) < 0))
+    if (output && (hd_fs_check(output, err) < 0 || hd_archive_check_name(output, err) < 0))
         return -1;
     HD_AUTO(strings) hd_strings add = {0}, ignore = {0};
     hd_args_values(args, "add", &add);

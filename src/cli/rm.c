@@ -49,10 +49,7 @@ static int remove_run(const hd_run *run, hd_error *err)
 {
     HD_AUTO(json) json_t *summary = hd_run_load(run, HD_SUMMARY_FILE, err);
     const char *alias = hd_json_text(summary, "application", NULL);
-    if ((alias && hd_run_remove_alias(run, alias, err) < 0) ||
-        (run->dir && hd_tree_remove(run->dir, err) < 0))
-        return -1;
-    return hd_fs_local_path(run->url) ? 0 : hd_fs_remove(run->url, true, err);
+    return alias && hd_run_remove_alias(run, alias, err) < 0 ? -1 : hd_run_remove(run, err);
 }
 
 static int remove_runs(const hd_args *args, hd_error *err)

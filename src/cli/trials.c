@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/stores.h"
 #include "cli/table.h"
 #include "client/describe.h"
 #include "client/settle.h"
+#include "client/stores.h"
+#include "job/params.h"
 #include "job/space.h"
 #include "record/trials.h"
 

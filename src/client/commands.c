@@ -1,14 +1,13 @@
 #include "client/commands.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
+#include "client/interpreter.h"
 #include "fs/fs.h"
 #include "job/program.h"
 #include "pack/environment.h"
-#include "pack/path.h"
 #include "pack/walk.h"
 
 int hd_commands_find(hd_job *job, hd_error *err)
@@ -28,70 +27,6 @@ int hd_commands_find(hd_job *job, hd_error *err)
     /* A rerun then uses this Python, whatever is active by then. */
     if (python && one_python)
         hd_replace(&job->python, python);
-    return 0;
-}
-
-/* As much of an interpreter's syntax as it takes to find its script. */
-typedef struct {
-    const char *signs;      /* what an option starts with */
-    const char *scriptless; /* options after which there is no script */
-    const char *valued;     /* options that take a value */
-    bool joins_values;      /* -Wignore is -W ignore */
-    const char *long_valued[2];
-} interpreter;
-
-/* "python", "python3.13t" and the like. */
-static bool is_python(const char *program)
-{
-    const char *name = hd_path_name(program);
-    if (!hd_starts_with(name, "python"))
-        return false;
-    const char *version = name + strlen("python");
-    return strspn(version, "0123456789.dmt") == strlen(version);
-}
-
-static const interpreter *interpreter_of(const char *program)
-{
-    static const interpreter python = {"-", "cm", "WX", true, {"--check-hash-based-pycs"}};
-    static const interpreter shell = {"-+", "cs", "oO", false, {"--rcfile", "--init-file"}};
-    const char *name = hd_path_name(program);
-    if (is_python(name))
-        return &python;
-    return hd_equal(name, "sh") || hd_equal(name, "bash") ? &shell : NULL;
-}
-
-/* How many of the next words are this option's values, or -1 if no script can follow it. */
-static int count_values(const interpreter *syntax, const char *option)
-{
-    if (hd_starts_with(option, "--"))
-        return hd_equal(option, syntax->long_valued[0]) || hd_equal(option, syntax->long_valued[1]);
-    int count = 0;
-    for (const char *letter = option + 1; *letter; letter++) {
-        if (strchr(syntax->scriptless, *letter))
-            return -1;
-        if (!strchr(syntax->valued, *letter))
-            continue;
-        if (syntax->joins_values)
-            return !letter[1];
-        count++;
-    }
-    return option[1] ? count : -1;
-}
-
-size_t hd_commands_script_index(const hd_strings *command)
-{
-    const interpreter *syntax = interpreter_of(command->items[0]);
-    for (size_t i = 1; syntax && i < command->count; i++) {
-        const char *word = command->items[i];
-        if (hd_equal(word, "--"))
-            return i + 1 < command->count ? i + 1 : 0;
-        if (strspn(word, syntax->signs) == 0)
-            return i;
-        int values = count_values(syntax, word);
-        if (values < 0)
-            return 0;
-        i += values;
-    }
     return 0;
 }
 
@@ -173,35 +108,16 @@ static bool is_in_pyenv(const hd_job *job, const char *file)
     return inside && hd_path_below(inside, "bin");
 }
 
-/* Adds the Python that a file's #! line names by its path, and any argument on that line. */
-static bool read_python_line(const char *file, hd_strings *words)
-{
-    HD_AUTO(fd) int fd = hd_is_file(file) ? open(file, O_RDONLY | O_CLOEXEC) : -1;
-    char line[PATH_MAX] = {0};
-    if (fd < 0 || read(fd, line, sizeof line - 1) < 0 || !hd_starts_with(line, "#!"))
-        return false;
-    line[strcspn(line, "\r\n")] = '\0';
-    const char *start = line + 2 + strspn(line + 2, " \t");
-    HD_AUTO(text) char *program = hd_copy_part(start, strcspn(start, " \t"));
-    HD_AUTO(text) char *argument = hd_text_trimmed(start + strlen(program));
-    if (*program != '/' || !is_python(program))
-        return false;
-    hd_strings_add(words, program);
-    if (*argument)
-        hd_strings_add(words, argument);
-    return true;
-}
-
 char *hd_commands_named_python(const hd_job *job, const hd_role *role)
 {
     const char *word = role->command.items[0];
     if (!strchr(word, '/') || hd_program_is_python(word))
         return NULL;
     HD_AUTO(text) char *file = hd_path_absolute(word, job->workdir);
-    if (is_python(file))
+    if (hd_interpreter_is_python(file))
         return HD_TAKE(file);
     HD_AUTO(strings) hd_strings line = {0};
-    return read_python_line(file, &line) ? hd_copy(line.items[0]) : NULL;
+    return hd_interpreter_read_python_line(file, &line) ? hd_copy(line.items[0]) : NULL;
 }
 
 /* Whether the program is, or is installed for, a Python that does not travel with the job. */
@@ -210,9 +126,10 @@ static bool brings_own_python(const hd_job *job, const char *word, const char *f
     HD_AUTO(text) char *environment = hd_environment_of_program(file);
     HD_AUTO(text) char *in_code = path_in(job->code, file);
     HD_AUTO(strings) hd_strings line = {0};
-    if (is_python(word))
+    if (hd_interpreter_is_python(word))
         return environment || (*word == '/' && !in_code);
-    return environment && !hd_program_is_python(word) && read_python_line(file, &line);
+    return environment && !hd_program_is_python(word) &&
+           hd_interpreter_read_python_line(file, &line);
 }
 
 /* A #! line with a Python's path would get past the environment. A tool from outside the project
@@ -225,7 +142,8 @@ static void override_python_line(const hd_job *job, hd_strings *command, const h
         return;
     HD_AUTO(text) char *file = hd_path_absolute(word, top), *in_project = path_in(top, file);
     HD_AUTO(strings) hd_strings words = {0};
-    if (!read_python_line(file, &words) || !(in_project || is_in_pyenv(job, words.items[0])))
+    if (!hd_interpreter_read_python_line(file, &words) ||
+        !(in_project || is_in_pyenv(job, words.items[0])))
         return;
     hd_replace(&words.items[0], "python");
     hd_strings_extend(&words, command);
@@ -251,7 +169,7 @@ static int point_at_shipped(contents *code, hd_strings *command, size_t index,
     if (job->pyenv && index == 0 && brings_own_python(job, *word, file)) {
         hd_refuse(err, NULL, "%s and --pyenv both name the Python to use", *word);
         return hd_hint(err, "write `%s`, with no path: the environment brings its own",
-                       is_python(file) ? "python" : hd_path_name(file));
+                       hd_interpreter_is_python(file) ? "python" : hd_path_name(file));
     }
     HD_AUTO(text) char *namesake = job->code ? hd_path_join(job->code, *word) : NULL;
     HD_AUTO(text) char *in_code = path_in(job->code, file);
@@ -318,7 +236,7 @@ int hd_commands_point_at_shipped(hd_job *job, const hd_strings *attached, hd_err
     for (hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
         if (has_local_code)
             point_python_path(&code, role->env, NULL);
-        size_t script = hd_commands_script_index(&role->command);
+        size_t script = hd_interpreter_script_index(&role->command);
         if (point_at_shipped(&code, &role->command, 0, attached, err) < 0 ||
             (script && point_at_shipped(&code, &role->command, script, attached, err) < 0))
             return hd_job_locate(job, role, "command", err);

@@ -5,9 +5,6 @@
 /* For a job that ships nothing: checks that each role's program is there. */
 int hd_commands_find(hd_job *job, hd_error *err);
 
-/* Which word is the script that a command gives to Python, sh or bash. 0 if there is none. */
-size_t hd_commands_script_index(const hd_strings *command);
-
 /* The path of a Python that the role's program is, or that its #! line names. NULL if the choice is
  * left to PATH or to the job. The caller frees. */
 char *hd_commands_named_python(const hd_job *job, const hd_role *role);

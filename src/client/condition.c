@@ -27,7 +27,8 @@ static int parse_time(const char *text, int64_t *ms, int64_t *span_ms, hd_error 
     static const struct {
         const char *form;
         int days, seconds;
-    } forms[] = {{"%F", 1, 0}, {"%F %R", 0, 60}, {"%F %T", 0, 1}, {"%FT%R", 0, 60}, {"%FT%T", 0, 1}};
+    } forms[] = {
+        {"%F", 1, 0}, {"%F %R", 0, 60}, {"%F %T", 0, 1}, {"%FT%R", 0, 60}, {"%FT%T", 0, 1}};
     for (size_t i = 0; i < HD_COUNT(forms); i++) {
         struct tm start = {.tm_isdst = -1};
         const char *rest = strptime(text, forms[i].form, &start);
@@ -101,7 +102,8 @@ int hd_value_compare_text(hd_value a, hd_value b)
 static int outcome(const hd_condition *condition, hd_value value)
 {
     double wanted = condition->number;
-    if (value.is_number && value.number >= wanted && value.number < wanted + (double)condition->span_ms)
+    if (value.is_number && value.number >= wanted &&
+        value.number < wanted + (double)condition->span_ms)
         return SAME;
     if (value.is_number)
         return value.number < wanted    ? LESS

@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "client/stores.h"
 #include "client/settle.h"
+#include "client/stores.h"
 
 enum { LONGEST_VALUE = 200, MOST_MEMBERS = 8, BRIEF_GROUPS = 4, BRIEF_FRAMES = 10 };
 

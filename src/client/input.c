@@ -36,9 +36,7 @@ int hd_input_keep(const hd_run *run, const char *source, hd_error *err)
     if (!source || copy(source, url, err) == 0)
         return 0;
     hd_error ignored;
-    if (run->dir)
-        hd_tree_remove(run->dir, &ignored);
-    hd_fs_remove(run->url, true, &ignored);
+    hd_run_remove(run, &ignored);
     return -1;
 }
 

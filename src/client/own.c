@@ -178,10 +178,11 @@ static bool follow_to_the_end(owner *self, const hd_launch *launch, bool json)
     }
     /* With no outcome the coordinator is dead, and its agents' processes have become ours. */
     if (!self->outcome)
-        hd_process_sweep(self->hung_up ? launch->job->grace_ms + 1000 : 0, was_inherited,
-                         is_hurried, self);
+        hd_process_end_descendants(self->hung_up ? launch->job->grace_ms + 1000 : 0, was_inherited,
+                                   is_hurried, self);
     int result = hd_follower_finish(follower, &err);
-    HD_AUTO(text) char *words = hd_follower_gave_up(follower) ? hd_stores_words_for(launch->run) : NULL;
+    HD_AUTO(text)
+    char *words = hd_follower_gave_up(follower) ? hd_stores_words_for(launch->run) : NULL;
     if (result < 0)
         hd_error_print(&err);
     else if (words)
@@ -196,7 +197,7 @@ static int conclude(owner *self, const hd_run *run, bool json, hd_error *err)
         wait_for_store(self, run);
     /* Only the coordinator is left, and it is on its way out. */
     if (self->outcome && (self->hung_up || !hd_run_is_spooled(run)))
-        hd_process_sweep(HD_KILL_MS, was_inherited, NULL, self);
+        hd_process_end_descendants(HD_KILL_MS, was_inherited, NULL, self);
     HD_AUTO(json) json_t *summary = json_incref(json_object_get(self->outcome, "summary"));
     if (!summary || (!unsaved && (json || hd_run_is_spooled(run)))) {
         json_t *settled = hd_settle(run, err);

@@ -4,21 +4,22 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "client/commands.h"
+#include "client/interpreter.h"
 #include "fs/fs.h"
 #include "job/attachment.h"
 #include "job/program.h"
 #include "pack/environment.h"
 #include "pack/manifest.h"
 #include "pack/pack.h"
-#include "pack/path.h"
 #include "pack/target.h"
 #include "record/provenance.h"
 
 static char *project_of(const hd_job *job)
 {
     const hd_role *role = hd_job_main_role(job) ?: job->roles;
-    size_t index = hd_commands_script_index(&role->command);
+    size_t index = hd_interpreter_script_index(&role->command);
     const char *word = role->command.items[index];
     /* One with no suffix is likely an installed tool, whose directory is no project. */
     bool is_script = hd_program_is_python(word) || (index > 0 && hd_ends_with(word, ".sh"));
@@ -154,7 +155,7 @@ static void drop_none(char **source)
 static int check_scripts(const hd_job *job, hd_error *err)
 {
     for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
-        const char *script = role->command.items[hd_commands_script_index(&role->command)];
+        const char *script = role->command.items[hd_interpreter_script_index(&role->command)];
         if (!hd_program_is_python(script) || *script == '/' || job->files.count ||
             job->archives.count || (job->code && !hd_is_dir(job->code)))
             continue;

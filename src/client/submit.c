@@ -79,7 +79,7 @@ static int tend(void *context, hd_follower *follower, const json_t *queued, hd_e
     if (self->problem.text[0]) {
         *err = self->problem;
         hd_wrap(err, "the run could not be stopped");
-    HD_AUTO(text) char *words = hd_stores_words_for(self->run);
+        HD_AUTO(text) char *words = hd_stores_words_for(self->run);
         return hd_hint(err, "try again with `howdah stop %s`", words);
     }
     if (self->heeded == 1 && !self->told && !queued)

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "client/commands.h"
+#include "client/interpreter.h"
 #include "framework/framework.h"
 
 enum { LONGEST_SCRIPT = 1 << 20 };
@@ -25,7 +26,7 @@ static void blank_comments(char *text)
 void hd_suggest_framework(const hd_job *job)
 {
     const hd_strings *command = &(hd_job_main_role(job) ?: job->roles)->command;
-    const char *name = command->items[hd_commands_script_index(command)];
+    const char *name = command->items[hd_interpreter_script_index(command)];
     if (job->process_count == (job->lanes ?: 1) ||
         !(hd_ends_with(name, ".py") || hd_ends_with(name, ".ipynb")))
         return;

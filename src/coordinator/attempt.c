@@ -1,33 +1,5 @@
-/* What the coordinator itself runs during an attempt: the framework's service, and the order of the
- * logs. */
-#include <inttypes.h>
-#include <string.h>
-
+/* What the coordinator itself runs during an attempt: the framework's service. */
 #include "coordinator/state.h"
-
-static hd_appender *open_log(hd_coordinator *self, hd_appender *log, const char *name)
-{
-    int attempt = hd_gang_attempt((self->outer ?: self)->gang);
-    HD_AUTO(text) char *path = log->path ? NULL : hd_log_name(attempt, name);
-    if (path)
-        *log = hd_appender_at(self->run, path);
-    return log;
-}
-
-const char *hd_attempt_log_name(const json_t *message)
-{
-    const char *name = hd_json_text(message, "name", "");
-    bool is_log = hd_ends_with(name, ".stdout") || hd_ends_with(name, ".stderr");
-    return is_log && !strpbrk(name, "/ \n") ? name : NULL;
-}
-
-void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended)
-{
-    HD_AUTO(text) char *line = hd_format("%s %" PRId64 "%s\n", name, size, ended ? " end" : "");
-    self = self->outer ?: self;
-    /* If this fails, readers still get the lines when the attempt ends. */
-    hd_appender_add(open_log(self, &self->order, HD_ORDER_FILE), line, strlen(line));
-}
 
 void hd_attempt_progress(hd_coordinator *self, int slot)
 {
@@ -35,13 +7,6 @@ void hd_attempt_progress(hd_coordinator *self, int slot)
         self->progress_ms = hd_coordinator_now(self);
     if (self->lanes)
         hd_lanes_progress(self->lanes, slot);
-}
-
-void hd_attempt_print(hd_coordinator *self, hd_appender *log, const char *name, const char *text)
-{
-    HD_AUTO(text) char *line = hd_format("%s%s", text, hd_ends_with(text, "\n") ? "" : "\n");
-    hd_appender_log(open_log(self, log, name), line, strlen(line));
-    hd_attempt_log_grew(self, name, log->size, false);
 }
 
 static void print_for_service(void *context, const char *text)

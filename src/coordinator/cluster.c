@@ -74,7 +74,8 @@ static void count_failure(hd_coordinator *self, const json_t *cause)
     if (strikes < 0)
         return;
     strikes += strikes_for(hd_fault_kind_named(hd_json_text(cause, "kind", "")));
-    bool avoided = strikes >= STRIKES_TO_AVOID && self->engine->cluster->avoid(self->slots, host);
+    bool avoided = strikes >= STRIKES_TO_AVOID && self->engine->cluster->avoid &&
+                   self->engine->cluster->avoid(self->slots, host);
     hd_json_set_int(self->strikes, host, avoided ? -1 : strikes);
     if (!avoided || self->replaying)
         return;

@@ -209,7 +209,7 @@ static void wind_up_on_cluster(hd_coordinator *self)
 void hd_coordinator_equip(hd_coordinator *self)
 {
     self->gang = hd_gang_new(self->job, self->engine->can);
-    self->summary = hd_summary_open(self->run, self->job);
+    self->summary = hd_summary_new(self->run, self->job);
     self->layout = hd_layout_new(self->job);
     self->notes = hd_must(json_array());
     self->pending = hd_must(json_array());

@@ -90,9 +90,7 @@ int hd_gpus_share_out(hd_coordinator *self, json_t *started, hd_error *err)
 
 void hd_gpus_record_use(hd_coordinator *self, int slot, json_t *message)
 {
-    HD_AUTO(text) char *name = hd_log_name(hd_gang_attempt(self->gang), HD_GPU_USE_FILE);
-    if (!self->gpu_log.path)
-        self->gpu_log = hd_appender_at(self->run, name);
+    hd_appender *log = hd_attempt_open_log(self, &self->gpu_log, HD_GPU_USE_FILE);
     const json_t *one;
     size_t index;
     json_array_foreach (json_object_get(message, "used"), index, one) {
@@ -104,7 +102,7 @@ void hd_gpus_record_use(hd_coordinator *self, int slot, json_t *message)
         HD_AUTO(text)
         char *text = hd_must(json_dumps(sample, JSON_COMPACT | JSON_REAL_PRECISION(4)));
         HD_AUTO(text) char *line = hd_format("%s\n", text);
-        hd_appender_add(&self->gpu_log, line, strlen(line)); /* a full disk is told of elsewhere */
+        hd_appender_add(log, line, strlen(line)); /* a full disk is told of elsewhere */
     }
     hd_summary_apply(self->summary, message);
     hd_coordinator_changed(self);

@@ -87,7 +87,7 @@ void hd_lane_hear(hd_lane *lane, int slot, json_t *message)
 {
     hd_json_set_int(message, "slot", slot);
     hd_json_set_int(message, "attempt", 0); /* each turn has a new gang */
-    hd_peers_hear(lane->trial, slot, message);
+    hd_coordinator_hear(lane->trial, slot, message);
     bool passes =
         hd_tally_climb(lane->outer->lanes->tally, lane->entry, json_object_get(message, "rungs"));
     /* One that is ending by itself has nothing left to save us. */

@@ -105,7 +105,7 @@ static void count_usage(hd_lanes *lanes, int slot, const json_t *message)
         json_pack("{ss si si si sI sO*}", "event", "status", "slot", slot, "attempt",
                   hd_gang_attempt(lanes->outer->gang), "proc", proc, "cpu_ms", (json_int_t)cpu_ms,
                   "peak_bytes", json_object_get(message, "peak_bytes"));
-    hd_peers_hear(lanes->outer, slot, usage);
+    hd_coordinator_hear(lanes->outer, slot, usage);
     if (hd_message_is(message, "exited"))
         *earlier_ms = cpu_ms;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "channel/link.h"
+#include "channel/message.h"
 
 typedef struct {
     int host; /* an index into hosts */
@@ -54,26 +54,26 @@ void hd_layout_free(hd_layout *layout)
 
 typedef struct {
     int first_on_host, slot;
-} seat;
+} ranked_slot;
 
 static int by_host(const void *left, const void *right)
 {
-    const seat *a = left, *b = right;
+    const ranked_slot *a = left, *b = right;
     return a->first_on_host != b->first_on_host ? a->first_on_host - b->first_on_host
                                                 : a->slot - b->slot;
 }
 
-/* The seats are in the order of their ranks. */
-static void rank_within_hosts(hd_layout *layout, const seat *seats, int count)
+/* The slots are in the order of their ranks. */
+static void rank_within_hosts(hd_layout *layout, const ranked_slot *slots, int count)
 {
     for (int first = 0, end = 0; first < count; first = end) {
         int size = 0;
-        for (; end < count && seats[end].first_on_host == seats[first].first_on_host; end++) {
-            layout->places[seats[end].slot].host_rank = size;
-            size += (int)hd_job_role_of(layout->job, seats[end].slot)->procs;
+        for (; end < count && slots[end].first_on_host == slots[first].first_on_host; end++) {
+            layout->places[slots[end].slot].host_rank = size;
+            size += (int)hd_job_role_of(layout->job, slots[end].slot)->procs;
         }
         for (int i = first; i < end; i++)
-            layout->places[seats[i].slot].host_size = size;
+            layout->places[slots[i].slot].host_size = size;
     }
 }
 
@@ -81,7 +81,7 @@ static void rank_within_hosts(hd_layout *layout, const seat *seats, int count)
 static void assign_ranks(hd_layout *layout)
 {
     const hd_job *job = layout->job;
-    HD_AUTO(memory) seat *seats = hd_alloc(layout->group_count, sizeof(seat));
+    HD_AUTO(memory) ranked_slot *slots = hd_alloc(layout->group_count, sizeof(ranked_slot));
     HD_AUTO(memory) int *first_on_host = hd_alloc(layout->hosts.count + 1, sizeof(int));
     int count = 0, rank = 0, role_ranks[HD_MOST_ROLES] = {0};
     for (int i = 0; i < job->slot_count; i++) {
@@ -89,20 +89,20 @@ static void assign_ranks(hd_layout *layout)
             continue;
         int *first = &first_on_host[layout->places[i].host + 1];
         *first = *first ?: i + 1;
-        seats[count++] = (seat){*first, i};
+        slots[count++] = (ranked_slot){*first, i};
     }
-    qsort(seats, count, sizeof(seat), by_host);
-    layout->first_slot = seats[0].slot;
+    qsort(slots, count, sizeof(ranked_slot), by_host);
+    layout->first_slot = slots[0].slot;
     for (int group = 0; group < count; group++) {
-        const hd_role *role = hd_job_role_of(job, seats[group].slot);
-        place *at = &layout->places[seats[group].slot];
+        const hd_role *role = hd_job_role_of(job, slots[group].slot);
+        place *at = &layout->places[slots[group].slot];
         at->group = group;
         at->rank = rank;
         at->role_rank = role_ranks[role - job->roles];
         rank += (int)role->procs;
         role_ranks[role - job->roles] += (int)role->procs;
     }
-    rank_within_hosts(layout, seats, count);
+    rank_within_hosts(layout, slots, count);
 }
 
 static json_t *describe_cluster(const hd_layout *layout)

@@ -110,7 +110,7 @@ bool hd_event_fits(const hd_job *job, const json_t *event);
 void hd_coordinator_handle(hd_coordinator *self, json_t *event);
 /* For people: it is journalled, and a client prints its message. */
 void hd_coordinator_notice(void *self, const char *fmt, ...) HD_PRINTF(2);
-/* A fault of the current attempt, of no process if slot is -1. */
+/* A fault of the current attempt, of no process if proc is -1. */
 void hd_coordinator_fault(hd_coordinator *self, hd_fault_kind kind, int slot, int proc,
                           const char *message, const char *hint);
 void hd_coordinator_lose(void *self, int slot, int grant, hd_fault_kind kind, const char *message);
@@ -129,7 +129,8 @@ json_t *hd_coordinator_cause_from(hd_coordinator *self, int slot, json_t *event)
 /* peers.c: links to agents and clients. */
 int hd_peers_open(hd_coordinator *self, int client, hd_error *err);
 void hd_peers_close(hd_coordinator *self);
-void hd_peers_hear(hd_coordinator *self, int slot, json_t *message);
+/* Of an agent that is speaking. */
+hd_link *hd_peers_link(const hd_coordinator *self, int slot);
 void hd_peers_order(hd_coordinator *self, int slot);
 /* Takes the message over. False if the agent has no link now. */
 bool hd_peers_tell_agent(hd_coordinator *self, int slot, json_t *message);
@@ -143,6 +144,9 @@ void hd_peers_tell_readers(hd_coordinator *self, json_t *message);
 /* To the clients that have asked for them. Takes the message over. */
 void hd_peers_tell_stacks(hd_coordinator *self, json_t *message);
 void hd_peers_share(void *self, const char *name, const void *bytes, size_t len);
+
+/* hear.c */
+void hd_coordinator_hear(hd_coordinator *self, int slot, json_t *message);
 
 /* cluster.c: where the slots of a cluster are, and which hosts to avoid. */
 extern const hd_cluster_host hd_coordinator_for_clusters;
@@ -174,19 +178,23 @@ void hd_relay_read(const hd_coordinator *self, hd_link *link, const json_t *wish
 bool hd_attempt_start(hd_coordinator *self, json_t *event);
 void hd_attempt_resume(hd_coordinator *self);
 void hd_attempt_end(hd_coordinator *self);
-/* The name of the log that an agent's message is about, borrowed; NULL if it is not one. */
-const char *hd_attempt_log_name(const json_t *message);
-/* Adds a line to a log of the coordinator's own, which `log` keeps open. */
-void hd_attempt_print(hd_coordinator *self, hd_appender *log, const char *name, const char *text);
-/* A log of the current attempt has this size now. */
-void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended);
 void hd_attempt_progress(hd_coordinator *self, int slot);
 /* Sees an `exited` event before the gang does, since the framework may object to it. */
 void hd_attempt_check_exit(hd_coordinator *self, int slot, int proc, json_t *event);
 /* Sees a process's `fault` event first too, since the framework may have a hint for it. */
 void hd_attempt_explain(hd_coordinator *self, int slot, json_t *event);
 
-/* exchange.c: the barrier and the key-value store that an attempt's processes have in common. */
+/* logs.c */
+/* A file among the current attempt's logs, which `log` keeps open. Returns `log`. */
+hd_appender *hd_attempt_open_log(hd_coordinator *self, hd_appender *log, const char *name);
+/* The name of the log that an agent's message is about, borrowed; NULL if it is not one. */
+const char *hd_attempt_log_name(const json_t *message);
+/* Adds a line to a log of the coordinator's own, which `log` keeps open. */
+void hd_attempt_print(hd_coordinator *self, hd_appender *log, const char *name, const char *text);
+/* A log of the current attempt has this size now. */
+void hd_attempt_log_grew(hd_coordinator *self, const char *name, int64_t size, bool ended);
+
+/* commons.c: the barrier and the key-value store that an attempt's processes have in common. */
 void hd_commons_serve(hd_coordinator *self, int slot, json_t *request);
 /* It has finished, so no barrier can be passed any more. */
 void hd_commons_rank_left(hd_coordinator *self, int slot, int proc);
@@ -204,7 +212,7 @@ void hd_gpus_record_use(hd_coordinator *self, int slot, json_t *message);
 /* usage.c */
 void hd_usage_record(hd_coordinator *self, int slot, const json_t *message);
 
-/* provenance.c */
+/* inquest.c */
 void hd_inquest_begin(hd_coordinator *self);
 /* Of git, or 0. */
 pid_t hd_inquest_pid(const hd_coordinator *self);

@@ -1,6 +1,6 @@
 #include "coordinator/summary.h"
 
-#include "channel/link.h"
+#include "channel/message.h"
 #include "gpu/meter.h"
 #include "job/params.h"
 
@@ -34,12 +34,12 @@ static void reset_processes(hd_summary *summary)
         summary->processes[i] = (process_facts){.status = -1};
 }
 
-hd_summary *hd_summary_open(const hd_run *run, const hd_job *job)
+hd_summary *hd_summary_new(const hd_run *run, const hd_job *job)
 {
     hd_summary *summary = HD_NEW(hd_summary);
-    *summary =
-        (hd_summary){job, hd_summary_new(run, job), hd_alloc(job->slot_count, sizeof(task_facts)),
-                     hd_alloc(job->process_count, sizeof(process_facts)), hd_must(json_object())};
+    *summary = (hd_summary){
+        job, hd_run_first_summary(run, job), hd_alloc(job->slot_count, sizeof(task_facts)),
+        hd_alloc(job->process_count, sizeof(process_facts)), hd_must(json_object())};
     reset_processes(summary);
     return summary;
 }

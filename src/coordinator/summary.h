@@ -7,7 +7,7 @@
 typedef struct hd_summary hd_summary;
 
 /* Borrows the job. */
-hd_summary *hd_summary_open(const hd_run *run, const hd_job *job);
+hd_summary *hd_summary_new(const hd_run *run, const hd_job *job);
 void hd_summary_free(hd_summary *summary);
 
 /* Any slot and proc in the event are within bounds. */

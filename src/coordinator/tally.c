@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "job/params.h"
 #include "job/space.h"
 #include "record/restore.h"
 #include "record/trials.h"

@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "engine/engine.h"
 #include "fs/fs.h"
+#include "hadoop/config.h"
 #include "job/file.h"
 #include "job/option.h"
 
@@ -101,4 +102,19 @@ void hd_cargo_write_in_place(hd_run *run)
 {
     if (hd_fs_local_path(run->url))
         hd_replace(&run->dir, hd_fs_local_path(run->url));
+}
+
+int hd_cargo_add_hadoop(json_t *cargo, hd_error *err)
+{
+    HD_AUTO(text) char *settings = hd_hadoop_config_export(err);
+    hd_json_set_text(cargo, "hadoop", settings);
+    return settings ? 0 : -1;
+}
+
+int hd_cargo_use_hadoop(const json_t *cargo, const char *scratch, hd_error *err)
+{
+    const char *settings = hd_json_text(cargo, "hadoop", "");
+    HD_AUTO(text) char *path = hd_format("%s/hadoop-settings", scratch);
+    setenv(HD_HADOOP_SETTINGS, path, 1);
+    return hd_file_replace(path, settings, strlen(settings), 0600, err);
 }

@@ -14,6 +14,11 @@ int hd_cargo_check(hd_job *job, hd_error *err);
 /* In the client. The caller owns the result, and may add members. */
 json_t *hd_cargo_pack(const hd_job *job, const hd_run *run, hd_error *err);
 
+/* For nodes whose own Hadoop settings may be absent, or lack what the client's have. The first
+ * adds those to the cargo, and the second makes them this process's and its children's. */
+int hd_cargo_add_hadoop(json_t *cargo, hd_error *err);
+int hd_cargo_use_hadoop(const json_t *cargo, const char *scratch, hd_error *err);
+
 /* On a node. The run's spool is made in `scratch`, and so is the job's working directory, unless
  * the nodes share the client's. The job's variables that concern Howdah itself are exported. The
  * caller frees both, even after a failure. */

@@ -131,7 +131,7 @@ typedef struct {
     int (*log_in)(const hd_job *job, hd_error *err);
     /* The caller frees. */
     char *(*default_store)(hd_error *err);
-    /* Publishes a lease of epoch 0, so that the run can be found and killed, and then submits it.
+    /* When it returns, the run has a lease by which it can be found and killed.
      * The handle in a lease has the engine's name for the run as "application". */
     int (*submit)(const hd_job *job, const hd_run *run, hd_error *err);
     /* At once, with no grace time. */
@@ -142,14 +142,14 @@ typedef struct {
 
     /* In the coordinator: where the other nodes can reach this one. */
     int (*own_address)(const hd_job *job, hd_address *address, hd_error *err);
-    /* Asks for no more slots on the host. False if it cannot be spared. */
-    bool (*avoid)(void *engine, const char *host);
 
     /* The nodes see the client's files, so nothing is shipped unasked. */
     bool shares_files;
 
     /* The rest may be NULL. */
 
+    /* In the coordinator: asks for no more slots on the host. False if it cannot be spared. */
+    bool (*avoid)(void *engine, const char *host);
     /* In the coordinator, before the omen is acted on: calls `evict` if that is what it means.
      * Without this, a signal ends the coordinator at once. */
     void (*inquire)(void *engine, hd_omen omen);

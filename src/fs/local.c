@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "fs/draft.h"
 #include "fs/driver.h"
@@ -21,7 +22,7 @@ static int describe(const char *path, hd_fs_entry *entry)
     *entry = (hd_fs_entry){
         .is_dir = S_ISDIR(info.st_mode),
         .size = S_ISREG(info.st_mode) ? info.st_size : 0,
-        .mtime_ms = info.st_mtim.tv_sec * INT64_C(1000) + info.st_mtim.tv_nsec / 1000000,
+        .mtime_ms = hd_time_ms(info.st_mtim),
         .mode = info.st_mode & 07777,
         .is_link = is_link,
         .is_special = !S_ISDIR(info.st_mode) && !S_ISREG(info.st_mode),

@@ -453,7 +453,7 @@ static void halt(hd_gang *gang, hd_fault why, bool force)
         EACH_SLOT (slot)
             if (slot->owes && slot->order < (force ? HD_ORDER_KILL : HD_ORDER_STOP))
                 stop_slot(gang, slot, force);
-    } else if (gang->phase == HD_BACKING_OFF || gang->phase == HD_NEW) {
+    } else if (gang->phase == HD_BACKING_OFF || gang->phase == HD_UNBEGUN) {
         gang->verdict = (hd_verdict){&gang->halt, 1};
         save_outputs(gang);
     } else if (force) {
@@ -534,7 +534,7 @@ static void postpone(const hd_gang *gang, int64_t *deadline_ms)
 
 static void on_begin(hd_gang *gang)
 {
-    if (gang->phase == HD_NEW) {
+    if (gang->phase == HD_UNBEGUN) {
         open_attempt(gang);
     } else if (gang->engine.outlives_coordinator) {
         /* What progress its predecessor saw went with it. */

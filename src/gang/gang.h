@@ -13,7 +13,7 @@ typedef struct hd_gang hd_gang;
  *            ^  `---------------------------------^ |
  *            `-------------- BACKING_OFF <----------'      (BACKING_OFF may also end the run) */
 typedef enum {
-    HD_NEW,
+    HD_UNBEGUN,
     HD_GATHERING,   /* until every slot is ready */
     HD_RUNNING,     /* until the tasks finish or something fails */
     HD_SETTLING,    /* the true cause of echoes gets time to show, or a stall's stacks are taken */

@@ -22,7 +22,6 @@ struct hd_hadoop_config {
     char *dir;
     json_t *values, *finals; /* both by key */
     int includes;
-    hd_hadoop_config *replaced; /* kept, since it was lent for good */
 };
 
 static int read_file(hd_hadoop_config *config, const char *path, hd_error *err);
@@ -244,17 +243,6 @@ const hd_hadoop_config *hd_hadoop_config_current(hd_error *err)
     return current;
 }
 
-int hd_hadoop_config_use(const char *text, hd_error *err)
-{
-    hd_hadoop_config *config = read_with(text, "the run's Hadoop settings", err);
-    if (!config)
-        return -1;
-    HD_AUTO(lock) hd_lock *held = hd_lock_take(&current_lock);
-    config->replaced = current;
-    current = config;
-    return 0;
-}
-
 const char *hd_hadoop_config_dir(const hd_hadoop_config *config)
 {
     return config->dir;
@@ -354,16 +342,6 @@ void hd_hadoop_keys_after(const hd_hadoop_config *config, const char *prefix, hd
             hd_strings_add(rests, key + strlen(prefix));
     }
     hd_strings_sort(rests);
-}
-
-void hd_hadoop_split(const char *value, hd_strings *items)
-{
-    HD_AUTO(text) char *copy = hd_copy(value ?: "");
-    for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
-        HD_AUTO(text) char *trimmed = hd_text_trimmed(item);
-        if (*trimmed)
-            hd_strings_add(items, trimmed);
-    }
 }
 
 void hd_hadoop_error_missing(const hd_hadoop_config *config, const char *key, hd_error *err)

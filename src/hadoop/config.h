@@ -23,10 +23,8 @@ const char *hd_hadoop_config_dir(const hd_hadoop_config *config);
 /* The settings by which Howdah finds and trusts the cluster, expanded, as small text with no
  * secrets. The caller frees. */
 char *hd_hadoop_config_export(hd_error *err);
-/* Makes them this process's, before its first use of Hadoop. Only settings that are never exported
- * still come from the machine's own files. */
-int hd_hadoop_config_use(const char *text, hd_error *err);
-/* Names a file of that text, which then has the same effect. Tasks are given it. */
+/* Names a file of that text, which tasks are given. Only settings that are never exported then come
+ * from the machine's own files. */
 #define HD_HADOOP_SETTINGS "HOWDAH_HADOOP_SETTINGS"
 
 /* The value, expanded and trimmed; NULL if it is unset or blank. The caller frees. */
@@ -37,9 +35,6 @@ bool hd_hadoop_is(const hd_hadoop_config *config, const char *key, const char *w
 
 /* Adds, sorted, what follows the prefix in each key that has it. */
 void hd_hadoop_keys_after(const hd_hadoop_config *config, const char *prefix, hd_strings *rests);
-
-/* Adds the trimmed items of a comma-separated value, which may be NULL. */
-void hd_hadoop_split(const char *value, hd_strings *items);
 
 /* Refuses because a setting is missing, and says where it was looked for. */
 void hd_hadoop_error_missing(const hd_hadoop_config *config, const char *key, hd_error *err);

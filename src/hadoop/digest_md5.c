@@ -122,7 +122,7 @@ static hex prove(const exchange *x, hd_md5 secret, const char *verb, const char 
 static bool lists(const char *list, const char *word)
 {
     HD_AUTO(strings) hd_strings words = {0};
-    hd_hadoop_split(list, &words);
+    hd_strings_split(list, &words);
     return hd_strings_has(&words, word);
 }
 

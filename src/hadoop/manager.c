@@ -61,7 +61,7 @@ static int find_addresses(hd_manager *manager, hd_error *err)
         return add_address(manager, config, "", err);
     HD_AUTO(text) char *listed = hd_hadoop_get(config, PREFIX "ha.rm-ids");
     HD_AUTO(strings) hd_strings ids = {0};
-    hd_hadoop_split(listed, &ids);
+    hd_strings_split(listed, &ids);
     for (size_t i = 0; i < ids.count; i++) {
         HD_AUTO(text) char *suffix = hd_format(".%s", ids.items[i]);
         if (add_address(manager, config, suffix, err) < 0)

@@ -100,7 +100,7 @@ static int add_name_service(const search *in, const char *name, hd_error *err)
 {
     HD_AUTO(text) char *listed = hd_hadoop_get(in->config, "dfs.ha.namenodes.%s", name);
     HD_AUTO(strings) hd_strings ids = {0};
-    hd_hadoop_split(listed, &ids);
+    hd_strings_split(listed, &ids);
     for (size_t i = 0; i < ids.count; i++) {
         HD_AUTO(text) char *suffix = hd_format(".%s.%s", name, ids.items[i]);
         HD_AUTO(text) char *key = hd_format("%s%s", in->web->key, suffix);
@@ -117,7 +117,7 @@ static int add_name_service(const search *in, const char *name, hd_error *err)
     }
     HD_AUTO(text) char *declared = hd_hadoop_get(in->config, "dfs.nameservices");
     HD_AUTO(strings) hd_strings names = {0};
-    hd_hadoop_split(declared, &names);
+    hd_strings_split(declared, &names);
     HD_AUTO(text) char *key = hd_format("dfs.ha.namenodes.%s", name);
     return hd_strings_has(&names, name) ? hd_hadoop_refuse_missing(in->config, key, err) : 0;
 }

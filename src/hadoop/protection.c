@@ -11,7 +11,7 @@ int hd_protections_read(const hd_hadoop_config *config, hd_protections *wanted, 
 {
     HD_AUTO(text) char *listed = hd_hadoop_get(config, KEY);
     HD_AUTO(strings) hd_strings words = {0};
-    hd_hadoop_split(listed, &words);
+    hd_strings_split(listed, &words);
     *wanted = (hd_protections){{HD_AUTHENTICATION}};
     for (size_t i = 0, count = 0, seen = 0; i < words.count; i++) {
         size_t bit = 0;

@@ -115,7 +115,9 @@ static int gather(reader *in, const yaml_node_t *node, const char *what, int dep
     }
     const json_t *merging = json_object_get(own, "<<");
     int merged = 0;
-    if (merging && node_at(in, (int)json_integer_value(json_array_get(merging, 0)))->data.scalar.style == YAML_PLAIN_SCALAR_STYLE) {
+    if (merging &&
+        node_at(in, (int)json_integer_value(json_array_get(merging, 0)))->data.scalar.style ==
+            YAML_PLAIN_SCALAR_STYLE) {
         merged = (int)json_integer_value(json_array_get(merging, 1));
         json_object_del(own, "<<");
     }

@@ -40,7 +40,7 @@ typedef struct {
     char *label;
     int64_t linger_ms; /* stays HD_UNSET unless the role may outlast the tasks */
     json_t *env;       /* as the job's, and on top of it */
-    bool is_implied; /* the framework added it, and the user did not */
+    bool is_implied;   /* the framework added it, and the user did not */
     int first_slot;    /* a slot is one instance, numbered across the roles */
     int first_process;
 } hd_role;

@@ -1,5 +1,6 @@
 #include "job/params.h"
 
+#include <ctype.h>
 #include <string.h>
 
 json_t *hd_param_parse(const char *text)
@@ -50,4 +51,53 @@ int hd_params_add(json_t *params, const char *assignment, hd_error *err)
     HD_AUTO(text) char *name = hd_copy_part(assignment, sign - assignment);
     HD_AUTO(json) json_t *value = hd_param_parse(sign + 1);
     return hd_params_set(params, name, value, err);
+}
+
+size_t hd_param_name_length(const char *text)
+{
+    size_t len = 0;
+    while (isalnum((unsigned char)text[len]) || (text[len] && strchr("_.-", text[len])))
+        len++;
+    return len;
+}
+
+char *hd_value_text(const json_t *value)
+{
+    if (!json_is_array(value) && !json_is_object(value))
+        return hd_param_text(value);
+    /* With all of its digits, 0.1 would be 0.10000000000000001. */
+    HD_AUTO(text)
+    char *brief = json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    HD_AUTO(json) json_t *again = json_loads(brief, 0, NULL);
+    return json_equal(again, value) ? HD_TAKE(brief) : hd_json_line(value);
+}
+
+char *hd_params_text(json_t *params)
+{
+    HD_AUTO(strings) hd_strings pairs = {0};
+    const char *name;
+    const json_t *value;
+    json_object_foreach (params, name, value) {
+        HD_AUTO(text) char *text = hd_value_text(value);
+        hd_strings_take(&pairs, hd_format("%s=%s", name, text));
+    }
+    return hd_strings_join(&pairs, " ");
+}
+
+char *hd_params_fill(const char *word, const json_t *params)
+{
+    HD_AUTO(strings) hd_strings parts = {0};
+    const char *done = word;
+    for (const char *at = word; (at = strchr(at, '{')); at++) {
+        size_t len = hd_param_name_length(at + 1);
+        HD_AUTO(text) char *name = hd_copy_part(at + 1, len);
+        const json_t *value = json_object_get(params, name);
+        if (!value || at[len + 1] != '}' || (at > word && at[-1] == '$'))
+            continue;
+        hd_strings_take(&parts, hd_copy_part(done, at - done));
+        hd_strings_take(&parts, hd_value_text(value));
+        done = at + len + 2;
+    }
+    hd_strings_add(&parts, done);
+    return hd_strings_join(&parts, "");
 }

@@ -19,4 +19,17 @@ int hd_params_set(json_t *params, const char *name, json_t *value, hd_error *err
 /* "NAME=VALUE" */
 int hd_params_add(json_t *params, const char *assignment, hd_error *err);
 
+/* How much of the text's start could be the name of a sweep's parameter. */
+size_t hd_param_name_length(const char *text);
+
+/* A value as a word of a command: text as it is, all else as JSON. The caller frees. */
+char *hd_value_text(const json_t *value);
+
+/* "lr=0.1 depth=4". The caller frees. */
+char *hd_params_text(json_t *params);
+
+/* The word with each {NAME} replaced by that member. ${NAME} is a shell's, and stays. The caller
+ * frees. */
+char *hd_params_fill(const char *word, const json_t *params);
+
 #endif

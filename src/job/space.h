@@ -29,14 +29,4 @@ json_t *hd_space_nth(const hd_space *space, int64_t index);
 /* The point at a position, which has a number from 0 to 1 for each dimension. */
 json_t *hd_space_at(const hd_space *space, const double *position);
 
-/* A value as a word of a command: text as it is, all else as JSON. The caller frees. */
-char *hd_value_text(const json_t *value);
-
-/* "lr=0.1 depth=4". The caller frees. */
-char *hd_params_text(json_t *params);
-
-/* The word with each {NAME} replaced by that member. ${NAME} is a shell's, and stays. The caller
- * frees. */
-char *hd_params_fill(const char *word, const json_t *params);
-
 #endif

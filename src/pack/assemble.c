@@ -7,6 +7,7 @@
 #include <sys/sendfile.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/pool.h"
 #include "base/units.h"
 #include "fs/fs.h"
@@ -14,7 +15,6 @@
 #include "pack/layer.h"
 #include "pack/limit.h"
 #include "pack/manifest.h"
-#include "pack/path.h"
 #include "pack/platform.h"
 #include "pack/prefix.h"
 #include "pack/ready.h"
@@ -40,7 +40,7 @@ static int copy_file(hd_target *target, int from_dir, const struct hd_sighting *
     for (ssize_t sent; (sent = sendfile(out, in, NULL, HD_GIB)) != 0;)
         if (sent < 0 && errno != EINTR)
             return hd_target_fail(file->path, err);
-    return hd_target_finish(&out, file->path, HD_LAYER_MTIME, err);
+    return hd_target_finish(&out, file->path, HD_LAYER_MTIME_S, err);
 }
 
 static int place(const hd_assembly *job, hd_target *target, int from_dir,

@@ -4,9 +4,9 @@
 #include <stdio.h>
 
 #include "base/file.h"
-#include "pack/path.h"
+#include "base/path.h"
+#include "base/tool.h"
 #include "pack/spec.h"
-#include "pack/tool.h"
 #include "pack/unpack.h"
 
 void hd_drop_build(hd_build *build)

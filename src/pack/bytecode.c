@@ -3,6 +3,7 @@
 #include <endian.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/units.h"
@@ -32,7 +33,7 @@ static bool redate(char *bytes, const hd_item *module)
         head.flags |= htole32(CHECKED);
     else if (le32toh(head.mtime) == (uint32_t)(module->mtime_ms / 1000) &&
              le32toh(head.size) == (uint32_t)module->size)
-        head.mtime = htole32(HD_LAYER_MTIME);
+        head.mtime = htole32(HD_LAYER_MTIME_S);
     else
         return false;
     memcpy(bytes, &head, sizeof head);

@@ -9,7 +9,8 @@
 
 #define CACHE_HINT "set HOWDAH_CACHE to a directory of your own on a local disk"
 
-const char *const hd_cache_areas[] = {"envs", "layers", "builds", "memos", "runtimes", "work", "tmp", NULL};
+const char *const hd_cache_areas[] = {"envs",     "layers", "builds", "memos",
+                                      "runtimes", "work",   "tmp",    NULL};
 
 struct hd_cache {
     char *root;
@@ -161,7 +162,7 @@ char *hd_cache_scratch_dir(const hd_cache *cache, hd_error *err)
     return NULL;
 }
 
-void hd_drop_scratch(char **path)
+void hd_drop_tree(char **path)
 {
     /* What cannot be removed now is left to gc. */
     hd_error ignored;

@@ -56,8 +56,8 @@ bool hd_cache_is_held(const hd_cache *cache, const char *area, const char *name)
 /* An open file with no name, so that nothing is left if we are killed. */
 int hd_cache_scratch_file(const hd_cache *cache, hd_error *err);
 
-/* The path of a new directory. HD_AUTO(scratch) removes it and frees the path. */
+/* The path of a new directory. HD_AUTO(tree) removes it and frees the path. */
 char *hd_cache_scratch_dir(const hd_cache *cache, hd_error *err);
-void hd_drop_scratch(char **path);
+void hd_drop_tree(char **path);
 
 #endif

@@ -4,9 +4,9 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "pack/packages.h"
-#include "pack/path.h"
 #include "pack/walk.h"
 
 /* One .pth file or import hook, as it is rewritten. */

@@ -5,13 +5,13 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "pack/activation.h"
 #include "pack/editable.h"
 #include "pack/interpreter.h"
 #include "pack/libraries.h"
 #include "pack/packages.h"
-#include "pack/path.h"
 #include "pack/prefix.h"
 #include "pack/walk.h"
 

@@ -3,14 +3,14 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "pack/layer.h"
 #include "pack/libarchive.h"
-#include "pack/path.h"
 #include "pack/target.h"
 
 typedef struct {
     const hd_extraction *how;
-    hd_container in;
+    hd_open_archive in;
     hd_target target;
     int64_t bytes, entries;
 } extractor;
@@ -32,7 +32,7 @@ static int copy_content(extractor *from, int fd, const char *path, int64_t size,
     for (int status; (status = hd_archive.archive_read_data_block(from->in.handle, &block, &len,
                                                                   &offset)) != ARCHIVE_EOF;) {
         if (status != ARCHIVE_OK)
-            return hd_container_fail(&from->in, "the archive is damaged", err);
+            return hd_archive_fail(&from->in, "the archive is damaged", err);
         if (check_limit(from, offset, err) < 0 || check_limit(from, offset + len, err) < 0)
             return -1;
         if (from->how->hasher && offset != end)
@@ -66,7 +66,7 @@ static int take_file(extractor *from, struct archive_entry *entry, const char *p
         return -1;
     /* Bytecode is valid only beside a module of the date that it records. */
     return hd_target_finish(
-        &fd, path, how->hasher ? HD_LAYER_MTIME : hd_archive.archive_entry_mtime(entry), err);
+        &fd, path, how->hasher ? HD_LAYER_MTIME_S : hd_archive.archive_entry_mtime(entry), err);
 }
 
 static const char *below_top(const extractor *from, const char *path)
@@ -112,7 +112,7 @@ static int take_entry(extractor *from, struct archive_entry *entry, hd_error *er
 {
     const char *name = hd_archive.archive_entry_pathname(entry);
     if (!name)
-        return hd_container_fail(&from->in, "a name in the archive cannot be read", err);
+        return hd_archive_fail(&from->in, "a name in the archive cannot be read", err);
     from->entries++;
     HD_AUTO(text) char *checked = hd_target_check(name, err);
     if (!checked || check_limit(from, 0, err) < 0)
@@ -147,7 +147,7 @@ static int take_all(extractor *from, hd_error *err)
         if (status == ARCHIVE_EOF)
             return 0;
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
-            return hd_container_fail(&from->in, "the archive is damaged", err);
+            return hd_archive_fail(&from->in, "the archive is damaged", err);
         if (take_entry(from, entry, err) < 0)
             return -1;
     }
@@ -156,8 +156,8 @@ static int take_all(extractor *from, hd_error *err)
 int hd_extract(int fd, const hd_extraction *how, hd_error *err)
 {
     extractor from = {.how = how, .target = {.root = how->dir}};
-    int result = hd_container_read(&from.in, fd, err) < 0 ? -1 : take_all(&from, err);
-    hd_drop_container(&from.in);
+    int result = hd_archive_read(&from.in, fd, err) < 0 ? -1 : take_all(&from, err);
+    hd_drop_open_archive(&from.in);
     hd_drop_target(&from.target);
     return result;
 }

@@ -76,8 +76,8 @@ static int unpack(const hd_cache *cache, const char *store, const json_t *layer,
         return err->cause == ENOENT ? hd_hint(err, "pack its source again") : -1;
     HD_AUTO(hasher) hd_hasher *hasher = hd_hasher_new(err);
     hd_extraction how = {draft, .read_only = true, .hasher = hasher, .progress = progress};
-    if (!hasher || hd_archive_load(err) < 0 || hd_limit_get(&how.limit, err) < 0 || hd_tree_remove(draft, err) < 0 ||
-        hd_dir_make(draft, 0755, err) < 0)
+    if (!hasher || hd_archive_load(err) < 0 || hd_limit_get(&how.limit, err) < 0 ||
+        hd_tree_remove(draft, err) < 0 || hd_dir_make(draft, 0755, err) < 0)
         return -1;
     how.limit.bytes = hd_json_int(layer, "size", 0);
     if (hd_extract(fd, &how, err) < 0) {
@@ -105,7 +105,7 @@ char *hd_fetch_layer(const hd_cache *cache, const char *store, const json_t *lay
         hd_progress_add(progress, hd_json_int(layer, "size", 0));
         return HD_TAKE(dir);
     }
-    HD_AUTO(scratch) char *draft = hd_format("%s.draft", dir);
+    HD_AUTO(tree) char *draft = hd_format("%s.draft", dir);
     if (unpack(cache, store, layer, draft, progress, err) < 0 ||
         hd_seal_install(draft, dir, false, err) < 0) {
         hd_wrap(err, "the layer of %s", hd_json_text(layer, "name", digest));

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/units.h"
-#include "pack/path.h"
 #include "pack/survey.h"
 
 #define DEFAULT_LIMIT (20 * HD_GIB)

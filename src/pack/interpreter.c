@@ -4,11 +4,11 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
+#include "base/tool.h"
 #include "base/units.h"
 #include "pack/binary.h"
 #include "pack/editable.h"
-#include "pack/path.h"
-#include "pack/tool.h"
 #include "pack/walk.h"
 
 /* Prints a line for each of the answers below, and then the base's own site directories. */

@@ -12,7 +12,7 @@
 
 typedef struct {
     const hd_layer_content *content;
-    const hd_container *out; /* NULL if only the digest is wanted */
+    const hd_open_archive *out; /* NULL if only the digest is wanted */
     hd_hasher *hasher;
     char *buffer;
     FILE *marked; /* the paths of the files that hold the mark */
@@ -50,13 +50,13 @@ static int begin_entry(writer *to, const char *path, hd_item_kind kind, int64_t 
     struct archive_entry *entry = hd_must(hd_archive.archive_entry_new());
     hd_archive.archive_entry_copy_pathname(entry, path);
     hd_archive.archive_entry_set_mode(entry, mode_of(kind));
-    hd_archive.archive_entry_set_mtime(entry, HD_LAYER_MTIME, 0);
+    hd_archive.archive_entry_set_mtime(entry, HD_LAYER_MTIME_S, 0);
     hd_archive.archive_entry_set_size(entry, link ? 0 : size);
     if (link)
         hd_archive.archive_entry_copy_symlink(entry, link);
     int status = hd_archive.archive_write_header(to->out->handle, entry);
     hd_archive.archive_entry_free(entry);
-    return status < ARCHIVE_WARN ? hd_container_fail(to->out, "writing an archive", err) : 0;
+    return status < ARCHIVE_WARN ? hd_archive_fail(to->out, "writing an archive", err) : 0;
 }
 
 static int put_bytes(void *context, const void *bytes, size_t len, hd_error *err)
@@ -66,7 +66,7 @@ static int put_bytes(void *context, const void *bytes, size_t len, hd_error *err
     if (!to->content->bytecode)
         hd_progress_add(to->content->progress, len);
     if (to->out && len && hd_archive.archive_write_data(to->out->handle, bytes, len) < 0)
-        return hd_container_fail(to->out, "writing an archive", err);
+        return hd_archive_fail(to->out, "writing an archive", err);
     return 0;
 }
 
@@ -146,7 +146,7 @@ static int put_item(writer *to, const hd_item *item, hd_error *err)
     return item->text ? put_text(to, item, item->text, err) : put_file(to, item, err);
 }
 
-static int put_all(const hd_layer_content *content, const hd_container *out, hd_layer *layer,
+static int put_all(const hd_layer_content *content, const hd_open_archive *out, hd_layer *layer,
                    hd_error *err)
 {
     HD_AUTO(hasher) hd_hasher *hasher = hd_hasher_new(err);
@@ -175,10 +175,10 @@ int hd_layer_measure(const hd_layer_content *content, hd_layer *layer, hd_error 
 int hd_layer_write(const hd_layer_content *content, int fd, const char *name, hd_layer *layer,
                    hd_error *err)
 {
-    HD_AUTO(container) hd_container out = {0};
-    if (hd_container_write(&out, fd, name, err) < 0 || put_all(content, &out, layer, err) < 0)
+    HD_AUTO(open_archive) hd_open_archive out = {0};
+    if (hd_archive_write(&out, fd, name, err) < 0 || put_all(content, &out, layer, err) < 0)
         return -1;
     if (hd_archive.archive_write_close(out.handle) < ARCHIVE_WARN)
-        return hd_container_fail(&out, "writing an archive", err);
+        return hd_archive_fail(&out, "writing an archive", err);
     return 0;
 }

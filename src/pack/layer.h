@@ -5,7 +5,7 @@
 #include "pack/plan.h"
 
 /* The date of every file in a layer: the first second of 2000. */
-#define HD_LAYER_MTIME 946684800
+#define HD_LAYER_MTIME_S 946684800
 
 /* A layer's digest covers its entries and not their encoding, so it does not depend on the
  * version of libarchive or zstd. Each entry adds this, and then its content. */

@@ -29,7 +29,7 @@ static const struct format *find_format(const char *name)
     return NULL;
 }
 
-int hd_container_check_name(const char *name, hd_error *err)
+int hd_archive_check_name(const char *name, hd_error *err)
 {
     if (find_format(name))
         return 0;
@@ -37,7 +37,7 @@ int hd_container_check_name(const char *name, hd_error *err)
                      "%s does not name a kind of archive", name);
 }
 
-static int start(hd_container *container, hd_error *err)
+static int start(hd_open_archive *container, hd_error *err)
 {
     if (hd_archive_load(err) < 0)
         return -1;
@@ -47,7 +47,7 @@ static int start(hd_container *container, hd_error *err)
     return 0;
 }
 
-int hd_container_read(hd_container *container, int fd, hd_error *err)
+int hd_archive_read(hd_open_archive *container, int fd, hd_error *err)
 {
     if (start(container, err) < 0)
         return -1;
@@ -59,13 +59,13 @@ int hd_container_read(hd_container *container, int fd, hd_error *err)
     hd_archive.archive_read_support_format_tar(in);
     hd_archive.archive_read_support_format_zip_seekable(in);
     if (hd_archive.archive_read_open_fd(in, fd, BLOCK_BYTES) != ARCHIVE_OK)
-        return hd_container_fail(container, HD_NOT_AN_ARCHIVE, err);
+        return hd_archive_fail(container, HD_NOT_AN_ARCHIVE, err);
     return 0;
 }
 
-int hd_container_write(hd_container *container, int fd, const char *name, hd_error *err)
+int hd_archive_write(hd_open_archive *container, int fd, const char *name, hd_error *err)
 {
-    if (hd_container_check_name(name, err) < 0 || start(container, err) < 0)
+    if (hd_archive_check_name(name, err) < 0 || start(container, err) < 0)
         return -1;
     const struct format *format = find_format(name);
     struct archive *out = container->handle = hd_must(hd_archive.archive_write_new());
@@ -76,11 +76,11 @@ int hd_container_write(hd_container *container, int fd, const char *name, hd_err
          hd_archive.archive_write_add_filter_by_name(out, format->filter) < ARCHIVE_WARN) ||
         hd_archive.archive_write_set_options(out, format->options) < ARCHIVE_WARN ||
         hd_archive.archive_write_open_fd(out, fd) < ARCHIVE_WARN)
-        return hd_container_fail(container, "starting an archive", err);
+        return hd_archive_fail(container, "starting an archive", err);
     return 0;
 }
 
-int hd_container_fail(const hd_container *container, const char *doing, hd_error *err)
+int hd_archive_fail(const hd_open_archive *container, const char *doing, hd_error *err)
 {
     const char *reason = hd_archive.archive_error_string(container->handle);
     int cause = hd_archive.archive_errno(container->handle);
@@ -90,7 +90,7 @@ int hd_container_fail(const hd_container *container, const char *doing, hd_error
     return hd_fail(err, 0, NULL, "%s: %s", doing, reason ? reason : "damaged data");
 }
 
-void hd_drop_container(hd_container *container)
+void hd_drop_open_archive(hd_open_archive *container)
 {
     if (container->handle)
         hd_archive.archive_free(container->handle);
@@ -98,5 +98,5 @@ void hd_drop_container(hd_container *container)
         uselocale(container->before);
         freelocale(container->utf8);
     }
-    *container = (hd_container){0};
+    *container = (hd_open_archive){0};
 }

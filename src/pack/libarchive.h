@@ -34,20 +34,20 @@ HD_LATE_DECLARE(archive, HD_ARCHIVE_SYMBOLS)
 typedef struct {
     struct archive *handle;
     locale_t utf8, before;
-} hd_container;
+} hd_open_archive;
 
 /* Any tar or zip. The fd is borrowed, and must be at the start of a regular file. */
-int hd_container_read(hd_container *container, int fd, hd_error *err);
+int hd_archive_read(hd_open_archive *container, int fd, hd_error *err);
 
 /* The end of the name picks the format. The fd is borrowed. */
-int hd_container_write(hd_container *container, int fd, const char *name, hd_error *err);
+int hd_archive_write(hd_open_archive *container, int fd, const char *name, hd_error *err);
 /* Refuses a name that picks none. */
-int hd_container_check_name(const char *name, hd_error *err);
+int hd_archive_check_name(const char *name, hd_error *err);
 
 /* Reports libarchive's last error. */
-int hd_container_fail(const hd_container *container, const char *doing, hd_error *err);
+int hd_archive_fail(const hd_open_archive *container, const char *doing, hd_error *err);
 
 /* Accepts {0}. A writer must be closed first, to learn whether the last bytes were written. */
-void hd_drop_container(hd_container *container);
+void hd_drop_open_archive(hd_open_archive *container);
 
 #endif

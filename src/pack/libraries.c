@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
+#include "base/tool.h"
 #include "pack/binary.h"
-#include "pack/path.h"
 #include "pack/platform.h"
-#include "pack/tool.h"
 #include "pack/walk.h"
 
 static const char *const of_the_node[] = {

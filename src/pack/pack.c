@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "fs/fs.h"
 #include "pack/build.h"
@@ -11,7 +12,6 @@
 #include "pack/libarchive.h"
 #include "pack/limit.h"
 #include "pack/manifest.h"
-#include "pack/path.h"
 #include "pack/ready.h"
 #include "pack/target.h"
 #include "pack/walk.h"
@@ -33,7 +33,7 @@ typedef struct {
 static void hd_drop_local_copy(local_copy *copy)
 {
     free(copy->path);
-    hd_drop_scratch(&copy->download);
+    hd_drop_tree(&copy->download);
 }
 
 char *hd_pack_source_name(const char *source)

@@ -6,8 +6,8 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/path.h"
 #include "base/units.h"
-#include "pack/path.h"
 
 #define RECORD_LIMIT (256 * HD_MIB)
 

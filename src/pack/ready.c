@@ -5,14 +5,14 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
+#include "base/tool.h"
 #include "pack/binary.h"
 #include "pack/extract.h"
 #include "pack/libarchive.h"
 #include "pack/manifest.h"
-#include "pack/path.h"
 #include "pack/platform.h"
 #include "pack/target.h"
-#include "pack/tool.h"
 #include "pack/walk.h"
 
 #define ENTRY "archive"

@@ -19,7 +19,7 @@ static int relocate_binary(hd_target *target, hd_reader *reader, mode_t mode, hd
     HD_AUTO(fd) int out = hd_target_create(target, reader->name, mode, err);
     if (out < 0 || hd_reader_copy(reader, hd_target_append, &out, err) < 0)
         return -1;
-    return hd_target_finish(&out, reader->name, HD_LAYER_MTIME, err);
+    return hd_target_finish(&out, reader->name, HD_LAYER_MTIME_S, err);
 }
 
 static int relocate_file(hd_target *target, const char *listed, const char *prefix, char *buffer,

@@ -5,8 +5,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "pack/layer.h"
-#include "pack/path.h"
 
 static int protect(int dir, const char *name, struct stat *info)
 {
@@ -20,7 +20,7 @@ static int protect(int dir, const char *name, struct stat *info)
 static int seal_dir_itself(hd_witness *seal, int dir, const char *path, bool is_for_tasks)
 {
     struct stat info;
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = HD_LAYER_MTIME}};
+    struct timespec times[] = {{.tv_nsec = UTIME_OMIT}, {.tv_sec = HD_LAYER_MTIME_S}};
     if (futimens(dir, times) < 0 || fstat(dir, &info) < 0 ||
         (is_for_tasks && protect(dir, ".", &info) < 0))
         return -1;

@@ -4,9 +4,9 @@
 
 #include "base/late.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "pack/binary.h"
 #include "pack/libraries.h"
-#include "pack/path.h"
 #include "pack/walk.h"
 
 #define PROGRAM "bin/howdah"

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "fs/url.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/units.h"
+#include "fs/url.h"
 #include "pack/layer.h"
-#include "pack/path.h"
 #include "pack/walk.h"
 
 enum { DEEPEST_INCLUDE = 32 };

@@ -3,9 +3,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/path.h"
 #include "pack/manifest.h"
-#include "pack/path.h"
 #include "pack/witness.h"
 
 void hd_drop_survey(hd_survey *survey)

@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "pack/layer.h"
-#include "pack/path.h"
 
 #define UNSAFE_HINT "make the archive again, with names that stay inside it"
 
@@ -144,5 +144,5 @@ int hd_target_save(hd_target *target, const char *path, mode_t mode, const void 
         return -1;
     if (hd_write_all(fd, bytes, len) < 0)
         return hd_target_fail(path, err);
-    return hd_target_finish(&fd, path, HD_LAYER_MTIME, err);
+    return hd_target_finish(&fd, path, HD_LAYER_MTIME_S, err);
 }

@@ -5,11 +5,11 @@
 #include <sys/file.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "fs/fs.h"
 #include "pack/assemble.h"
 #include "pack/layer.h"
 #include "pack/manifest.h"
-#include "pack/path.h"
 #include "pack/seal.h"
 #include "pack/walk.h"
 
@@ -25,7 +25,7 @@ static int make_shared(const hd_cache *cache, const char *store, const char *dig
                        const char *dir, hd_error *err)
 {
     HD_AUTO(json) json_t *manifest = hd_manifest_load(store, digest, err);
-    HD_AUTO(scratch) char *draft = hd_format("%s.draft", dir);
+    HD_AUTO(tree) char *draft = hd_format("%s.draft", dir);
     if (!manifest || hd_assemble(&(hd_assembly){cache, store, manifest, draft, dir, true}, err) < 0)
         return -1;
     /* It tells gc which layers belong to this entry. */
@@ -90,7 +90,7 @@ int hd_unpack_copy(const hd_cache *cache, const char *store, const char *digest,
     /* Some cluster filesystems have no locks, and there we go on without. */
     if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return hd_fail(err, 0, "wait for it to end", "another command is unpacking into %s", dir);
-    HD_AUTO(scratch) char *draft = HD_TAKE(path);
+    HD_AUTO(tree) char *draft = HD_TAKE(path);
     if (hd_assemble(&(hd_assembly){cache, store, manifest, tree, dir, false}, err) < 0)
         return -1;
     if (exists)
@@ -102,7 +102,7 @@ int hd_unpack_archive(const hd_cache *cache, const char *store, const char *dige
                       hd_error *err)
 {
     HD_AUTO(json) json_t *manifest = hd_manifest_load(store, digest, err);
-    HD_AUTO(scratch) char *tree = manifest ? hd_cache_scratch_dir(cache, err) : NULL;
+    HD_AUTO(tree) char *tree = manifest ? hd_cache_scratch_dir(cache, err) : NULL;
     HD_AUTO(plan) hd_plan plan = {0};
     if (!tree || hd_assemble(&(hd_assembly){cache, store, manifest, tree, NULL, true}, err) < 0 ||
         hd_walk(&plan, tree, "", &(hd_leave_out){0}, err) < 0)

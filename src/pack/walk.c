@@ -8,10 +8,10 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/path.h"
 #include "base/units.h"
 #include "pack/ignore.h"
 #include "pack/limit.h"
-#include "pack/path.h"
 
 #define HUGE_PROJECT_BYTES (100 * HD_MIB)
 

@@ -23,11 +23,6 @@ typedef struct {
     char *loaded;
 } hd_witness;
 
-static inline int64_t hd_time_ms(struct timespec time)
-{
-    return time.tv_sec * 1000 + time.tv_nsec / 1000000;
-}
-
 void hd_drop_witness(hd_witness *witness);
 
 /* Returns the file's stamp, which changes whenever the file does, or 0 if that is not certain. */

@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/pool.h"
 #include "base/units.h"
@@ -141,7 +142,7 @@ static void note_file(hd_mirror *mirror, const char *name, bool grows)
         mirror->files[place] = (mirrored){.name = hd_copy(name), .grows = grows, .sent = -1};
     }
     mirror->files[place].size = info.st_size;
-    mirror->files[place].mtime_ms = info.st_mtim.tv_sec * 1000 + info.st_mtim.tv_nsec / 1000000;
+    mirror->files[place].mtime_ms = hd_time_ms(info.st_mtim);
 }
 
 /* Files go in rounds, and are measured in the opposite order. */

@@ -1,5 +1,5 @@
-#ifndef HD_RESTORE_H
-#define HD_RESTORE_H
+#ifndef HD_RECORD_RESTORE_H
+#define HD_RECORD_RESTORE_H
 
 #include "record/run.h"
 

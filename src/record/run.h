@@ -24,6 +24,8 @@ typedef struct {
 #define HD_EVENTS_FILE "events.jsonl"
 #define HD_LEASE_FILE "lease.json"
 
+#define HD_STORE_HINT "choose a place that you can write with --store or HOWDAH_STORE"
+
 /* The store that was asked for (may be NULL), or HOWDAH_STORE, or the default. Caller frees. */
 char *hd_store_url(const char *asked, hd_error *err);
 
@@ -57,6 +59,9 @@ hd_run *hd_run_at(const char *store, const char *id);
  * has no such run. */
 hd_run *hd_run_find(const char *store, const char *name, hd_error *err);
 
+/* Removes its directory, and any spool. */
+int hd_run_remove(const hd_run *run, hd_error *err);
+
 void hd_run_free(hd_run *run);
 HD_DEFINE_DROP(run, hd_run, hd_run_free)
 
@@ -84,7 +89,7 @@ char *hd_run_checkpoint_dir(const hd_run *run, const hd_job *job);
 bool hd_is_run_checkpoint_dir(const char *url);
 
 /* The summary of a run that has not started. */
-json_t *hd_summary_new(const hd_run *run, const hd_job *job);
+json_t *hd_run_first_summary(const hd_run *run, const hd_job *job);
 bool hd_summary_is_final(const json_t *summary);
 
 #endif

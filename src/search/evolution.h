@@ -6,7 +6,7 @@
  * of the population has one candidate in a generation, which replaces it unless it is worse. */
 typedef struct hd_evolution hd_evolution;
 
-/* Borrows the sweep. The first candidates are random. */
+/* The first candidates are random. */
 hd_evolution *hd_evolution_new(const hd_sweep *sweep, size_t dimensions);
 /* Accepts NULL. */
 void hd_evolution_free(hd_evolution *evolution);

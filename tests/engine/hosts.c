@@ -134,13 +134,6 @@ static int own_address(const hd_job *job, hd_address *address, hd_error *err)
     return hd_net_address_toward(getenv("HOSTS_MANAGER"), job->interface, address, err);
 }
 
-static bool avoid(void *engine, const char *host)
-{
-    (void)engine;
-    (void)host;
-    return false;
-}
-
 HD_CALLBACK(on_poll)
 {
     hosts *self = context;
@@ -196,7 +189,7 @@ static void close_engine(void *engine, const json_t *summary)
 
 static const hd_engine hosts_engine = {
     .name = "hosts",
-    .cluster = &(hd_cluster){log_in, default_store, submit, kill_run, enter, own_address, avoid,
+    .cluster = &(hd_cluster){log_in, default_store, submit, kill_run, enter, own_address,
                              .shares_files = true},
     .can = {.replaces_slots = true, .outlives_coordinator = true, .is_remote = true},
     .check = check,

@@ -4,6 +4,7 @@
  * "error", "hint" and "cause". Bytes are in base64. */
 #include "base/crypto.h"
 #include "base/json.h"
+#include "fs/webhdfs/home.h"
 #include "fs/webhdfs/tokens.h"
 #include "hadoop/config.h"
 #include "hadoop/kerberos.h"

@@ -3,7 +3,9 @@
 #include "fuzz.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include "base/file.h"
 #include "hadoop/credentials.h"
@@ -108,7 +110,10 @@ static void use_settings(const char *level, bool kerberos)
                            "\"ipc.client.fallback-to-simple-auth-allowed\": \"true\","
                            "\"hadoop.security.authentication\": \"%s\"}",
                            level, kerberos ? "kerberos" : "simple");
-    assert_int_equal(hd_hadoop_config_use(text, &err), 0);
+    int file = memfd_create("settings", 0);
+    assert_int_equal(hd_write_all(file, text, strlen(text)), 0);
+    HD_AUTO(text) char *path = hd_format("/proc/self/fd/%d", file);
+    setenv(HD_HADOOP_SETTINGS, path, 1);
 }
 
 static void fuzz_connections(bool sasl, const hd_token *with)
@@ -134,22 +139,35 @@ static void fuzz_connections(bool sasl, const hd_token *with)
     assert_both_outcomes(answered);
 }
 
+/* A process reads its settings only once. */
+static void fuzz_in_a_child(const char *level, bool kerberos, bool sasl, const hd_token *with)
+{
+    fflush(stdout);
+    pid_t child = fork();
+    if (child == 0) {
+        setenv("CMOCKA_TEST_ABORT", "1", 1);
+        use_settings(level, kerberos);
+        fuzz_connections(sasl, with);
+        exit(0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    assert_int_equal(status, 0);
+}
+
 TEST(replies)
 {
-    use_settings("authentication", false);
-    fuzz_connections(false, NULL);
+    fuzz_in_a_child("authentication", false, false, NULL);
 }
 
 TEST(negotiation_with_a_token)
 {
-    use_settings("privacy", false);
-    fuzz_connections(true, &token);
+    fuzz_in_a_child("privacy", false, true, &token);
 }
 
 TEST(negotiation_with_kerberos)
 {
-    use_settings("integrity", true);
-    fuzz_connections(true, NULL);
+    fuzz_in_a_child("integrity", true, true, NULL);
 }
 
 TEST(challenges)

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "job/option.h"
+#include "job/params.h"
 #include "job/space.h"
 #include "jobs.h"
 #include "search/dice.h"

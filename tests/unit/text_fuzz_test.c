@@ -125,7 +125,7 @@ READER(hadoop_settings)
         return false;
     HD_AUTO(text) char *value = hd_hadoop_get(config, "a");
     HD_AUTO(strings) hd_strings items = {0};
-    hd_hadoop_split(value, &items);
+    hd_strings_split(value, &items);
     HD_AUTO(mount) hd_mount mount = {0};
     hd_mount_find(config, "t", "/u/v", &mount, &err);
     return true;

@@ -4,13 +4,13 @@
 #include <link.h>
 #include <sys/wait.h>
 
+#include "base/tool.h"
 #include "base/xml.h"
 #include "engine/runtime.h"
 #include "fs/fs.h"
 #include "fs/http/curl.h"
 #include "pack/libarchive.h"
 #include "pack/libraries.h"
-#include "pack/tool.h"
 
 static int print_if_not_the_nodes(struct dl_phdr_info *info, size_t size, void *context)
 {

@@ -7,47 +7,47 @@
 
 enum { MOST_STRANGERS = 64 };
 
-typedef struct guest {
+typedef struct attendee {
     hd_meeting *meeting;
     hd_link *link;
     hd_address own; /* the address at which it reached us */
     json_t *hello;  /* NULL while it is a stranger */
     int rank;
     bool ended;
-    struct guest *next; /* in the order of arrival */
-} guest;
+    struct attendee *next; /* in the order of arrival */
+} attendee;
 
 struct hd_meeting {
     struct event_base *loop;
     const hd_meeting_terms *terms;
     int listener;
     struct event *accepting, *deadline, *settled;
-    guest *guests;
+    attendee *attendees;
     int present, attempt; /* the attempt is -1 until all have come */
     json_t *cause;        /* an `ended` message */
     bool halted, permanent;
 };
 
 #define EACH_NODE(self, node)                                                                      \
-    for (guest * (node) = (self)->guests; (node); (node) = (node)->next)                           \
+    for (attendee * (node) = (self)->attendees; (node); (node) = (node)->next)                     \
         if ((node)->hello)
 
 /* Takes the message over. */
-static void tell(const guest *to, json_t *message)
+static void tell(const attendee *to, json_t *message)
 {
     hd_link_send(to->link, message);
     json_decref(message);
 }
 
-static void tell_over(const guest *to, int64_t status, const char *message, const char *hint)
+static void tell_over(const attendee *to, int64_t status, const char *message, const char *hint)
 {
     tell(to, json_pack("{ss sI so ss?}", "event", "over", "status", (json_int_t)status, "message",
                        hd_json_string(message), "hint", hint));
 }
 
-static void show_out(hd_meeting *self, guest *leaving)
+static void show_out(hd_meeting *self, attendee *leaving)
 {
-    guest **place = &self->guests;
+    attendee **place = &self->attendees;
     while (*place != leaving)
         place = &(*place)->next;
     *place = leaving->next;
@@ -57,7 +57,7 @@ static void show_out(hd_meeting *self, guest *leaving)
     free(leaving);
 }
 
-static guest *with_rank(const hd_meeting *self, int rank)
+static attendee *with_rank(const hd_meeting *self, int rank)
 {
     EACH_NODE(self, node)
     if (node->rank == rank)
@@ -71,7 +71,7 @@ static bool is_loopback(const char *address)
 }
 
 /* A node on our machine may know only its loopback address, which is of no use to the others. */
-static const char *address_of(const hd_meeting *self, const guest *node)
+static const char *address_of(const hd_meeting *self, const attendee *node)
 {
     const char *address = hd_json_text(node->hello, "address", "");
     EACH_NODE(self, other)
@@ -80,7 +80,7 @@ static const char *address_of(const hd_meeting *self, const guest *node)
     return address;
 }
 
-static json_t *variables_of(const hd_meeting *self, const guest *node)
+static json_t *variables_of(const hd_meeting *self, const attendee *node)
 {
     json_int_t rank = 0, size = 0, role_rank = 0, role_size = 0;
     EACH_NODE(self, other)
@@ -102,9 +102,9 @@ static void start_attempt(hd_meeting *self)
     self->attempt++;
     self->halted = false;
     json_decref(HD_TAKE(self->cause));
-    const guest *first = with_rank(self, 0);
+    const attendee *first = with_rank(self, 0);
     /* The nodes know us by a name that works for each of them. */
-    bool as_named = first == self->guests && !self->terms->local_address;
+    bool as_named = first == self->attendees && !self->terms->local_address;
     EACH_NODE(self, node)
     {
         node->ended = false;
@@ -120,7 +120,7 @@ static void close_doors(hd_meeting *self)
     hd_loop_drop(&self->accepting);
     hd_loop_drop(&self->deadline);
     hd_drop_fd(&self->listener);
-    for (guest *one = self->guests, *next; one; one = next) {
+    for (attendee *one = self->attendees, *next; one; one = next) {
         next = one->next;
         if (!one->hello)
             show_out(self, one);
@@ -145,7 +145,7 @@ static char *objection_to(const hd_meeting *self, const json_t *hello)
     return NULL;
 }
 
-static void on_hello(hd_meeting *self, guest *node, json_t *hello)
+static void on_hello(hd_meeting *self, attendee *node, json_t *hello)
 {
     HD_AUTO(text) char *objection = objection_to(self, hello);
     if (objection) {
@@ -181,7 +181,7 @@ HD_CALLBACK(on_settled)
                              hd_json_text(self->cause, "message", "")));
 }
 
-static void note_failure(hd_meeting *self, const guest *node, const json_t *ended)
+static void note_failure(hd_meeting *self, const attendee *node, const json_t *ended)
 {
     bool echo = hd_json_flag(ended, "echo");
     if (self->halted && hd_json_flag(ended, "stopped")) /* as it was told to */
@@ -200,7 +200,7 @@ static void note_failure(hd_meeting *self, const guest *node, const json_t *ende
     hd_loop_after(self->settled, echo ? HD_SETTLE_MS : 0);
 }
 
-static void on_ended(hd_meeting *self, guest *node, const json_t *ended)
+static void on_ended(hd_meeting *self, attendee *node, const json_t *ended)
 {
     node->ended = true;
     self->permanent = self->permanent || hd_json_flag(ended, "interrupted");
@@ -222,7 +222,7 @@ static void on_ended(hd_meeting *self, guest *node, const json_t *ended)
 static void on_message(void *context, hd_link *link, json_t *message)
 {
     (void)link;
-    guest *node = context;
+    attendee *node = context;
     hd_meeting *self = node->meeting;
     if (!node->hello && hd_message_is(message, "hello")) {
         on_hello(self, node, message);
@@ -243,12 +243,12 @@ static void on_message(void *context, hd_link *link, json_t *message)
 
 static void let_in(hd_meeting *self, int socket)
 {
-    guest *one = HD_NEW(guest), **last = &self->guests, *oldest = NULL;
-    *one =
-        (guest){self, hd_link_new(self->loop, socket, on_message, one), hd_meeting_adopt(socket)};
+    attendee *one = HD_NEW(attendee), **last = &self->attendees, *oldest = NULL;
+    *one = (attendee){self, hd_link_new(self->loop, socket, on_message, one),
+                      hd_meeting_adopt(socket)};
     int strangers = 0;
     for (; *last; last = &(*last)->next)
-        if (!(*last)->hello && *last != self->guests && strangers++ == 0)
+        if (!(*last)->hello && *last != self->attendees && strangers++ == 0)
             oldest = *last;
     *last = one;
     /* Connections that never speak must not use up the descriptors. */
@@ -306,8 +306,8 @@ void hd_meeting_free(hd_meeting *meeting)
     if (!meeting)
         return;
     close_doors(meeting);
-    while (meeting->guests)
-        show_out(meeting, meeting->guests);
+    while (meeting->attendees)
+        show_out(meeting, meeting->attendees);
     event_free(meeting->settled);
     json_decref(meeting->cause);
     free(meeting);

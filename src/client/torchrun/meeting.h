@@ -6,10 +6,14 @@
 /* Nodes that the user starts by hand. Each runs its own processes as a local run; one of them also
  * hosts a meeting, which gives out the ranks and decides for all when to stop and to restart.
  *
- *     node to host   hello   id, nodes, restarts, node_rank (-1 for any), procs, role, name,
- * address ended   status, message, echo, stopped, interrupted, permanent host to node   start
- * attempt, address, master, and the node's `variables` halt    message: another node failed over
- * status, message, hint
+ * A node sends:
+ * - hello: id, nodes, restarts, node_rank (-1 for any), procs, role, name, address
+ * - ended: status, message, echo, stopped, interrupted, permanent
+ *
+ * The host sends:
+ * - start: attempt, address, master, and the node's `variables`
+ * - halt: message, when another node has failed
+ * - over: status, message, hint
  *
  * Like torch's own store, on whose port it is held, it has no authentication. No command or path
  * travels in it. */

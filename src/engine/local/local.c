@@ -37,7 +37,7 @@ static bool spares(void *context, pid_t child)
 static void forget(local *self, size_t index)
 {
     self->processes[index] = self->processes[--self->process_count];
-    hd_process_sweep(0, spares, NULL, self);
+    hd_process_end_descendants(0, spares, NULL, self);
 }
 
 static void lose_slots(local *self, pid_t pid, const char *message)
@@ -61,10 +61,8 @@ static void reap(void *engine)
             continue;
         forget(self, i);
         HD_AUTO(text)
-        char *message = WIFSIGNALED(status) ? hd_format("was lost: its agent was killed by %s",
-                                                        hd_show_signal(WTERMSIG(status)).text)
-                                            : hd_format("was lost: its agent exited with status %d",
-                                                        WEXITSTATUS(status));
+        char *end = hd_process_describe_end(status),
+             *message = hd_format("was lost: its agent %s", end);
         lose_slots(self, pid, message);
     }
 }

@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "base/tool.h"
 #include "engine/slurm/slurm.h"
-#include "pack/tool.h"
 
 /* Well below the minute for which agents bear a silent coordinator. */
 enum { ANSWER_S = 20 };

@@ -95,10 +95,8 @@ static char *share_of_devices(const hd_role *role)
 {
     if (role->gpus <= 0)
         return role->gpus == 0 ? hd_copy("") : NULL;
-    HD_AUTO(text) char *visible = hd_copy(hd_getenv("CUDA_VISIBLE_DEVICES"));
     HD_AUTO(strings) hd_strings all = {0};
-    for (char *rest = visible, *device; (device = strsep(&rest, ","));)
-        hd_strings_add(&all, device);
+    hd_strings_split(hd_getenv("CUDA_VISIBLE_DEVICES"), &all);
     size_t first = hd_slurm_number("SLURM_LOCALID", 0) * role->gpus;
     return first + role->gpus <= all.count
                ? hd_strings_join(&(hd_strings){all.items + first, role->gpus}, ",")

@@ -1,6 +1,6 @@
 #include "engine/slurm/slurm.h"
 
-#include "pack/tool.h"
+#include "base/tool.h"
 
 static int log_in(const hd_job *job, hd_error *err)
 {
@@ -17,14 +17,6 @@ static char *default_store(hd_error *err)
     return hd_store_url(NULL, err);
 }
 
-/* The allocation is all that there is. */
-static bool avoid(void *engine, const char *host)
-{
-    (void)engine;
-    (void)host;
-    return false;
-}
-
 static const hd_cluster cluster = {
     .log_in = log_in,
     .default_store = default_store,
@@ -32,7 +24,6 @@ static const hd_cluster cluster = {
     .kill = hd_slurm_kill,
     .enter = hd_slurm_enter,
     .own_address = hd_slurm_own_address,
-    .avoid = avoid,
     .shares_files = true,
     .inquire = hd_steps_inquire,
     .requeued = "Slurm requeued the job without warning, as it does when a node fails",

@@ -5,9 +5,9 @@
 /* The parts of the Slurm engine. It speaks to Slurm through its commands, since its library and its
  * protocol change with each release.
  *
- * A handle has the job's id as "application", the run's folder as "folder", and the "cluster". A
- * run inside its caller's allocation has "inside" and the members of a local handle instead of
- * that. */
+ * A handle has the job's id as "application", the run's folder as "folder", and the "cluster".
+ * Inside its caller's allocation it also has "inside", and the members of a local handle.
+ * "elsewhere" means that sbatch sent the job to another cluster. */
 
 /* command.c */
 

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/proc.h"
+#include "base/tool.h"
 #include "engine/local/local.h"
 #include "engine/slurm/slurm.h"
-#include "pack/tool.h"
 #include "record/lease.h"
 
 /* sbatch tries for about two minutes while the controller is too busy. */

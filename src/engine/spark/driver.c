@@ -181,7 +181,7 @@ void hd_spark_driver_close(void)
         return;
     if (self->pid > 0)
         hd_process_wait(self->pid, EXIT_MS, NULL);
-    hd_process_sweep(0, NULL, NULL, NULL);
+    hd_process_end_descendants(0, NULL, NULL, NULL);
     HD_AUTO(text) char *path = hd_format(LOG_FILE, self->scratch);
     HD_AUTO(text) char *url = hd_format(LOG_FILE, self->run->url);
     hd_error ignored; /* the record is whole without it */

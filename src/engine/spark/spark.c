@@ -2,14 +2,6 @@
 
 #include "engine/yarn/tokens.h"
 
-/* A barrier stage goes wherever Spark puts it. */
-static bool avoid(void *engine, const char *host)
-{
-    (void)engine;
-    (void)host;
-    return false;
-}
-
 static const hd_cluster cluster = {
     .log_in = hd_yarn_log_in,
     .default_store = hd_spark_default_store,
@@ -17,7 +9,6 @@ static const hd_cluster cluster = {
     .kill = hd_spark_kill,
     .enter = hd_spark_enter,
     .own_address = hd_stage_own_address,
-    .avoid = avoid,
 };
 
 const hd_engine hd_spark_engine = {

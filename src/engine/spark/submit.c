@@ -9,6 +9,7 @@
 #include "engine/cargo.h"
 #include "engine/runtime.h"
 #include "engine/spark/spark.h"
+#include "engine/yarn/yarn.h"
 #include "fs/fs.h"
 #include "fs/webhdfs/tokens.h"
 #include "hadoop/config.h"
@@ -26,8 +27,7 @@ char *hd_spark_default_store(hd_error *err)
     HD_AUTO(text) char *root = hd_hadoop_get(config, "fs.defaultFS");
     if (!root || (!hd_starts_with(root, "hdfs:") && !hd_starts_with(root, "viewfs:")))
         return hd_store_url(NULL, err);
-    HD_AUTO(text) char *home = hd_hdfs_home(err);
-    return home ? hd_format("%s/.howdah", home) : NULL;
+    return hd_yarn_default_store(err);
 }
 
 static int check_settings(const hd_job *job, hd_error *err)
@@ -73,12 +73,10 @@ static json_t *make_cargo(const hd_job *job, const hd_run *run, hd_error *err)
 {
     HD_AUTO(cache) hd_cache *cache = hd_cache_open_for_holds(err);
     HD_AUTO(json) json_t *cargo = cache ? hd_cargo_pack(job, run, err) : NULL;
-    HD_AUTO(text) char *settings = cargo ? hd_hadoop_config_export(err) : NULL;
-    if (!settings || add_runtime(cargo, job, cache, err) < 0)
+    if (!cargo || hd_cargo_add_hadoop(cargo, err) < 0 || add_runtime(cargo, job, cache, err) < 0)
         return NULL;
     HD_AUTO(text) char *user = hd_kerberos_is_required() ? NULL : hd_hadoop_user();
     HD_AUTO(text) char *scratch = hd_format("%s/spark/%s", hd_cache_root(cache), run->id);
-    hd_json_set_text(cargo, "hadoop", settings);
     hd_json_set_text(cargo, "user", user);
     hd_json_set_text(cargo, "scratch", scratch);
     return HD_TAKE(cargo);

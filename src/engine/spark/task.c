@@ -39,7 +39,7 @@ static char *devices_of(const hd_role *role, const json_t *addresses)
     if (!json_is_array(addresses))
         return role->gpus == 0 ? hd_copy("") : NULL;
     HD_AUTO(strings) hd_strings visible = {0};
-    hd_hadoop_split(hd_getenv("CUDA_VISIBLE_DEVICES"), &visible);
+    hd_strings_split(hd_getenv("CUDA_VISIBLE_DEVICES"), &visible);
     HD_AUTO(json) json_t *devices = hd_must(json_array());
     for (size_t i = 0; i < json_array_size(addresses); i++) {
         const char *address = json_string_value(json_array_get(addresses, i)) ?: "";
@@ -67,24 +67,15 @@ static void forget_workers_variables(const json_t *order)
     setenv("HOWDAH_SPARK_PATH", path, 1);
 }
 
-static int use_clients_hadoop(const json_t *order, const char *scratch, hd_error *err)
-{
-    const char *settings = hd_json_text(order, "hadoop", "");
-    const char *user = hd_json_text(order, "user", NULL);
-    HD_AUTO(text) char *path = hd_format("%s/hadoop-settings", scratch);
-    setenv(HD_HADOOP_SETTINGS, path, 1);
-    if (user)
-        setenv("HADOOP_USER_NAME", user, 1);
-    return hd_file_replace(path, settings, strlen(settings), 0600, err);
-}
-
 static int prepare(const json_t *order, const char *scratch, hd_job **job, hd_run **run,
                    hd_error *err)
 {
     if (chdir(scratch) < 0)
         return hd_fail(err, errno, NULL, "entering %s", scratch);
     forget_workers_variables(order);
-    if (use_clients_hadoop(order, scratch, err) < 0 ||
+    if (hd_json_text(order, "user", NULL))
+        setenv("HADOOP_USER_NAME", hd_json_text(order, "user", ""), 1);
+    if (hd_cargo_use_hadoop(order, scratch, err) < 0 ||
         hd_cargo_unpack(order, scratch, job, run, err) < 0)
         return -1;
     const char *record = hd_fs_local_path((*run)->url);
@@ -160,7 +151,7 @@ static int serve(const hd_roles *roles, const json_t *order, const char *scratch
         _exit(getppid() == own ? keep_slot(roles, order, job, run, scratch) : HD_EXIT_FAILURE);
     }
     int status = attend(keeper, (pid_t)hd_json_int(order, "owner", 0));
-    hd_process_sweep(0, NULL, NULL, NULL);
+    hd_process_end_descendants(0, NULL, NULL, NULL);
     if (WIFSIGNALED(status))
         return hd_fail(err, 0, NULL, "its keeper was killed by %s",
                        hd_show_signal(WTERMSIG(status)).text);

@@ -3,9 +3,9 @@
 #include <sys/statvfs.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "hadoop/config.h"
 #include "pack/cache.h"
-#include "pack/path.h"
 
 #define NAME "howdah"
 
@@ -69,7 +69,7 @@ char *hd_yarn_cache_dir(char **warning)
         return given;
     }
     HD_AUTO(strings) hd_strings local_dirs = {0};
-    hd_hadoop_split(hd_getenv("LOCAL_DIRS"), &local_dirs);
+    hd_strings_split(hd_getenv("LOCAL_DIRS"), &local_dirs);
     hd_error err;
     char *dir = lasting_dir(&local_dirs, &err);
     if (dir)

@@ -37,13 +37,9 @@ static int open_container(hd_container *own, hd_error *err)
     return own->cargo ? 0 : -1;
 }
 
-/* The node's own settings may be absent, or lack what the client's have. */
 static int use_clients_hadoop(const hd_container *own, hd_error *err)
 {
-    const char *settings = hd_json_text(own->cargo, "hadoop", "");
-    HD_AUTO(text) char *path = hd_format("%s/hadoop-settings", own->scratch);
-    setenv(HD_HADOOP_SETTINGS, path, 1);
-    if (hd_file_replace(path, settings, strlen(settings), 0600, err) < 0 ||
+    if (hd_cargo_use_hadoop(own->cargo, own->scratch, err) < 0 ||
         hd_yarn_keep_tokens(own->credentials, err) < 0)
         return -1;
     /* Without Kerberos, containers run as the NodeManager's user. */

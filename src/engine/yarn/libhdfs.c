@@ -4,7 +4,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "pack/path.h"
+#include "base/path.h"
 
 /* Linux starts no program that has a variable of 128 KiB. */
 enum { MOST_CLASSPATH_BYTES = 96 * 1024 };

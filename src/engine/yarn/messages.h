@@ -30,6 +30,8 @@ bool hd_yarn_read_container(const char *name, hd_container_id *id);
 /* Borrows from the message. */
 hd_token hd_yarn_token(const Hd__Credentials__Token *token);
 
+/* size.c */
+
 typedef struct {
     int64_t memory_mib, cores, gpus;
 } hd_size;

@@ -7,6 +7,7 @@
 #include "engine/yarn/launch.h"
 #include "engine/yarn/tokens.h"
 #include "engine/yarn/yarn.h"
+#include "fs/webhdfs/home.h"
 #include "fs/webhdfs/tokens.h"
 #include "hadoop/config.h"
 #include "record/lease.h"
@@ -43,11 +44,10 @@ static int make_launch(const hd_job *job, const hd_run *run, hd_packet *launch, 
     HD_AUTO(credentials) hd_credentials *credentials = hd_credentials_new();
     HD_AUTO(json) json_t *cargo = hd_cargo_pack(job, run, err);
     HD_AUTO(text)
-    char *settings = cargo ? hd_hadoop_config_export(err) : NULL, *user = hd_hadoop_user();
-    if (!settings || publish_runtime(job, &runtime, err) < 0 ||
+    char *user = hd_hadoop_user();
+    if (!cargo || hd_cargo_add_hadoop(cargo, err) < 0 || publish_runtime(job, &runtime, err) < 0 ||
         hd_yarn_gather_tokens(job, runtime.url, credentials, err) < 0)
         return -1;
-    hd_json_set_text(cargo, "hadoop", settings);
     hd_json_set_text(cargo, "user", user);
     json_object_set_new(cargo, "runtime",
                         json_pack("{so sI sI}", "url", hd_json_string(runtime.url), "size",

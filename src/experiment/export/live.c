@@ -8,8 +8,8 @@
 
 #include "base/clock.h"
 #include "base/process.h"
-#include "client/stores.h"
 #include "client/settle.h"
+#include "client/stores.h"
 #include "experiment/export/export.h"
 #include "experiment/export/rest.h"
 
@@ -97,7 +97,7 @@ static int export_to_the_end(const hd_exporter *exporter, const hd_job *job, con
         return HD_EXIT_FAILURE;
     if (exporter->remember)
         exporter->remember(hd_export_note(export));
-    HD_AUTO(json) json_t *first = hd_summary_new(run, job);
+    HD_AUTO(json) json_t *first = hd_run_first_summary(run, job);
     tell(socket, export, hd_export_open(export, first, &err) < 0 ? &err : NULL);
     HD_AUTO(json) json_t *last = follow(export, run, first, &socket);
     if (!last)

@@ -30,6 +30,10 @@ typedef struct hd_hdfs_service {
     struct hd_hdfs_service *next;
 } hd_hdfs_service;
 
+bool hd_url_is_hdfs(const hd_url *url);
+/* As hd_url_parse, with the default filesystem in place of a missing authority. */
+int hd_hdfs_parse(const char *text, hd_url *url, hd_error *err);
+
 hd_hdfs_service *hd_hdfs_service_of(const hd_url *url, hd_error *err);
 
 /* The delegation token, or NULL if there is none. The caller frees. */

@@ -12,8 +12,4 @@ int hd_hdfs_add_token(const char *url, const char *renewer, hd_credentials *into
 int hd_hdfs_renew_token(const char *url, hd_credentials *tokens, int64_t *expires_ms,
                         hd_error *err);
 
-/* The URL of the user's home on the default filesystem, which must be HDFS or viewfs. It may not
- * exist. The caller frees. */
-char *hd_hdfs_home(hd_error *err);
-
 #endif

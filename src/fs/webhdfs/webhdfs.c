@@ -192,3 +192,15 @@ const hd_fs_driver hd_fs_webhdfs = {
     .rename = hd_webhdfs_rename,
     .chmod = hd_webhdfs_chmod,
 };
+
+bool hd_url_is_hdfs(const hd_url *url)
+{
+    return hd_ends_with(url->scheme, "hdfs");
+}
+
+int hd_hdfs_parse(const char *text, hd_url *url, hd_error *err)
+{
+    return hd_url_parse(text, url, err) < 0 ? -1
+           : hd_url_is_hdfs(url)            ? hd_fs_webhdfs.settle(url, err)
+                                            : 0;
+}

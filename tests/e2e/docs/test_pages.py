@@ -1,7 +1,10 @@
 """What the manual points to is there."""
 
 import re
+import subprocess
+import sys
 
+import pytest
 from manual import PAGES
 from support import ROOT
 
@@ -25,3 +28,38 @@ def test_each_message_in_troubleshooting_is_the_programs(build_dir):
     page = (ROOT / "docs/troubleshooting.md").read_text()
     messages, program = re.findall(r"^\| `(.*?)`", page, re.M), (build_dir / "howdah").read_bytes()
     assert messages and [text for text in messages if text.encode() not in program] == []
+
+
+@pytest.mark.unsanitized
+def test_each_command_within_a_sentence_runs(howdah):
+    """One that is only named, or that Howdah itself gives, is asked for its help."""
+    howdah.write("train.py", "")
+    howdah.write("from/file", "")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", howdah.cwd / "venv"], check=True)
+    stand_ins = {
+        "howdah COMMAND": "howdah run",
+        r"ENGINE RUN": "--help",
+        r"\[RUN\.\.\.\]": "--help",
+        "RUN --resume": "last --resume",
+        "^howdah (stacks|stop) .*": r"howdah run --detach sleep 600; \g<0>; howdah stop",
+        "^howdah logs last": r"howdah sweep --vary a=1..8 true; \g<0>",
+        "^howdah unpack": r"howdah pack venv -o env.tar.gz; \g<0>",
+        r"(-n|--procs) N$": r"\1 2 true",
+        "get -r$": "get -r from",
+        r"import \.\.\.": "import os",
+        r"\bRUN\b": "last",
+        r"\bFROM\b": "from/file",
+        r"\bREF\b": "venv",
+        r"^howdah [\w-]+$": r"\g<0> --help",
+    }
+    text = re.sub("```.*?```", "", "".join(page.read_text() for page in PAGES), flags=re.S)
+    commands = sorted(set(re.findall(r"`(howdah [^`\n]*)`", text)))
+    howdah("run", "train.py")
+    howdah.env["PATH"] = f"{howdah.program.parent}:{howdah.env['PATH']}"
+    howdah.program = "bash"
+    assert len(commands) > 20
+    for command in commands:
+        for pattern, replacement in stand_ins.items():
+            command = re.sub(pattern, replacement, command)
+        print(command)
+        howdah("-eo", "pipefail", "-c", command)

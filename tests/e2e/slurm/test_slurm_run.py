@@ -1,6 +1,7 @@
 """Submitting and following runs on a real Slurm."""
 
 import json
+import math
 import shlex
 import signal
 import subprocess
@@ -289,3 +290,20 @@ def test_the_store_can_be_on_s3_even_across_a_requeue(howdah, s3, slurm, tmp_pat
     assert client.returncode == 0
     assert howdah("logs", "last", "--attempt", 0).stdout.count("up 0") == 2
     wait_for(lambda: not list((tmp_path / "data/howdah/slurm").iterdir()))
+
+
+@full
+@needs_s3
+def test_a_requeued_job_that_cannot_read_its_lease_leaves_the_record(howdah, s3, slurm, proxy):
+    howdah.env |= {"HOWDAH_STORE": str(s3.behind(proxy)), "HOWDAH_FS_TIMEOUT": "2s"}
+    howdah.env["XDG_DATA_HOME"] = str(howdah.cwd.parent / "data")
+    howdah(*sh('echo "up $HOWDAH_ATTEMPT"; sleep 600', "--requeues", 1, "--detach"))
+    wait_for(lambda: "up 0" in howdah("logs", "last").stdout, 60)
+    number = howdah.show()["application"]
+    slurm("scontrol", "requeuehold", number)
+    wait_for(lambda: slurm.job(number)["JobState"] == "PENDING", 60)
+    outage = proxy.inject("^GET .*lease.json", status=503, times=math.inf)
+    slurm("scontrol", "release", number)
+    assert slurm.ended(number) == "FAILED"
+    outage.end()
+    assert howdah("logs", "last", "--attempt", 0).stdout == "[worker-0] up 0\n"

@@ -17,7 +17,7 @@ from howdah.tf_yarn.tensorflow.experiment import KerasExperiment
 _PAUSE_S = 5
 
 
-class _Courier:
+class _Uploader:
     """Has a ModelCheckpoint write to a local folder, and sends on whatever appears there."""
 
     def __init__(self, checkpointer: Any, staging: str) -> None:
@@ -60,7 +60,7 @@ def _train(experiment: KerasExperiment, saves_together: bool, scratch: str) -> N
         path = posixpath.join(experiment.model_dir, "model-{epoch}.weights.h5")
         savers = [keras.callbacks.ModelCheckpoint(path, save_weights_only=True)]
         callbacks += savers
-    couriers = [_Courier(saver, tempfile.mkdtemp(dir=scratch)) for saver in savers]
+    couriers = [_Uploader(saver, tempfile.mkdtemp(dir=scratch)) for saver in savers]
 
     def deliver(*_: object) -> None:
         for courier in couriers:

@@ -1,5 +1,5 @@
-#ifndef HD_PACK_PATH_H
-#define HD_PACK_PATH_H
+#ifndef HD_BASE_PATH_H
+#define HD_BASE_PATH_H
 
 /* Paths as text: nothing here looks at a disk. The caller frees every char *. */
 

@@ -1,4 +1,4 @@
-#include "pack/path.h"
+#include "base/path.h"
 
 #include <string.h>
 

@@ -73,7 +73,8 @@ static size_t sweep_once(int signal, hd_spares *spares, void *context)
     return count;
 }
 
-void hd_process_sweep(int64_t grace_ms, hd_spares *spares, bool (*hurry)(void), void *context)
+void hd_process_end_descendants(int64_t grace_ms, hd_spares *spares, bool (*hurry)(void),
+                                void *context)
 {
     int64_t deadline = hd_clock_steady_ms() + grace_ms;
     for (int signal = SIGTERM; hd_clock_steady_ms() < deadline && !(hurry && hurry()); signal = 0) {

@@ -1,11 +1,11 @@
-#ifndef HD_PACK_TOOL_H
-#define HD_PACK_TOOL_H
+#ifndef HD_BASE_TOOL_H
+#define HD_BASE_TOOL_H
 #include <stdbool.h>
 #include <stddef.h>
 
 #include "base/error.h"
 
-/* Other programs that packing relies on. argv[0] is a path, or a name on PATH. */
+/* Other programs that Howdah relies on, and waits for. argv[0] is a path, or a name on PATH. */
 
 /* The first of the names that is on PATH, borrowed; NULL if none is. The list ends with NULL. */
 const char *hd_tool_choose(const char *const *names);
