@@ -4,7 +4,9 @@
 """
 
 import contextlib
+import math
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,6 +23,7 @@ sys.path.append(str(ROOT / "tests/e2e"))
 from hosts import Hosts  # noqa: E402
 
 ON_HOSTS = ROOT / "build/tests/howdah-hosts"
+TRAINING_TURNS = 24
 IDLE_SECONDS = 60
 
 
@@ -115,13 +118,20 @@ def bench_training() -> None:
     python = str(tools("torch") / "bin/python")
     train = [python, "-u", str(ROOT / "examples/torch_ddp.py"), "--steps", "1000"]
     commands = {"howdah": howdah_procs(2, train), "torchrun": torchrun(python, 2, train)}
-    rounds = [{name: steps_a_second(each) for name, each in commands.items()} for _ in range(11)]
-    rates = {name: sorted(one[name] for one in rounds) for name in commands}
+    turns = [list(commands)[:: 1 if i % 2 else -1] for i in range(TRAINING_TURNS)]
+    rounds = [{name: steps_a_second(commands[name]) for name in turn} for turn in turns]
+    rates = {name: [one[name] for one in rounds] for name in commands}
     print_table(
         ["steps a second", "median", "slowest", "fastest"],
-        [[name, *(f"{each[i]:.0f}" for i in (5, 0, 10))] for name, each in rates.items()],
+        [
+            [name, *(f"{pick(each):.0f}" for pick in (statistics.median, min, max))]
+            for name, each in rates.items()
+        ],
     )
-    print(f"{rates['howdah'][5] / rates['torchrun'][5]:.2f}x torchrun's rate")
+    logs = [math.log(one["howdah"] / one["torchrun"]) for one in rounds]
+    mean, doubt = statistics.mean(logs), 2 * statistics.stdev(logs) / math.sqrt(len(logs))
+    low, middle, high = (math.exp(mean + side * doubt) for side in (-1, 0, 1))
+    print(f"{middle:.2f}x torchrun's rate; within two standard errors, {low:.2f}x to {high:.2f}x")
 
 
 def main() -> None:

@@ -25,7 +25,8 @@ class _RawReader(io.RawIOBase):
         self.size: int = entry["size"]
         self._options = {"size": self.size, "version": entry["version"], "variables": variables}
         self._position = 0
-        self._window = bytearray()
+        self._room = bytearray()  # kept, since fresh pages cost more than the copy into them
+        self._window = memoryview(self._room)
         self._window_start = 0
         self._streak_start = self._streak_end = 0
 
@@ -66,11 +67,13 @@ class _RawReader(io.RawIOBase):
                 self._fetch(into)
                 self._position += len(into)
                 return len(into)
-            self._window = bytearray()
-            window = bytearray(min(ahead, left))
-            self._fetch(memoryview(window))
+            self._window, size = self._window[:0], min(ahead, left)
+            if size > len(self._room):
+                self._room = bytearray(size)
+            window = memoryview(self._room)[:size]
+            self._fetch(window)
             self._window, self._window_start = window, self._position
-        part = memoryview(self._window)[self._position - self._window_start :][: len(into)]
+        part = self._window[self._position - self._window_start :][: len(into)]
         into[: len(part)] = part
         self._position += len(part)
         return len(part)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import os
 import posixpath
@@ -244,7 +245,8 @@ class FileSystem(AbstractFileSystem):  # type: ignore[misc]
     def _move_content(self, source: Path, target: Path) -> None:
         for child in self.ls(source):
             self._move(child, posixpath.join(target, posixpath.basename(child)))
-        self.rmdir(source)
+        with contextlib.suppress(FileNotFoundError):  # on S3 it went with its last file
+            self.rmdir(source)
 
     def _move(self, source: Path, target: Path) -> None:
         if not (self._is_real_directory(source) and self.isdir(target)):

@@ -93,14 +93,14 @@ HD_CALLBACK(on_tend)
 typedef struct {
     hd_node *node;
     struct event *timer;
-    int period_ms, elapsed_ms;
+    int period_ms, elapsed_ms, wait_ms;
     bool is_idle;
 } ticker;
 
 HD_CALLBACK(on_tick)
 {
     ticker *clock = context;
-    clock->elapsed_ms = (clock->elapsed_ms + clock->period_ms) % HD_BEAT_MS;
+    clock->elapsed_ms = (clock->elapsed_ms + clock->wait_ms) % HD_BEAT_MS;
     /* A process that sleeps takes no more memory. */
     if (!clock->is_idle || clock->elapsed_ms % SAMPLE_MS == 0)
         clock->is_idle = hd_node_sample(clock->node);
@@ -112,7 +112,10 @@ HD_CALLBACK(on_tick)
         if (clock->elapsed_ms == 0)
             hd_agent_beat(agent);
     }
-    hd_loop_after(clock->timer, clock->period_ms);
+    /* A trial may report and then sleep, and is not to wait a second to be pruned. */
+    bool may_rest = clock->is_idle && clock->node->job->sweep.halve_after == HD_UNSET;
+    clock->wait_ms = may_rest ? SAMPLE_MS - clock->elapsed_ms % SAMPLE_MS : clock->period_ms;
+    hd_loop_after(clock->timer, clock->wait_ms);
 }
 
 static void serve(hd_node *node, int signal_fd)
@@ -134,7 +137,7 @@ static void serve(hd_node *node, int signal_fd)
     EACH_AGENT (node, agent)
         hd_agent_connect(agent);
     node->oom_kills[0] = node->oom_kills[1] = hd_proc_oom_kills();
-    hd_loop_after(clock.timer, clock.period_ms);
+    hd_loop_after(clock.timer, clock.wait_ms = clock.period_ms);
     while (node->agents_left && event_base_loop(node->loop, EVLOOP_ONCE) == 0)
         continue;
     EACH_AGENT (node, agent) {

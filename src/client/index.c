@@ -23,7 +23,6 @@ enum {
     FEWEST_RUNS = 50,     /* a smaller store is read quickly enough */
     SETTLED_MS = 60000,   /* a summary may be corrected soon after the run's end */
     TIME_GRAIN_MS = 2000, /* a folder may change again without its time changing */
-    SUMMARIES_AT_ONCE = 512,
 };
 
 struct hd_index {
@@ -206,21 +205,30 @@ static int load_if_ended(void *context, size_t i, hd_error *err)
     return 0;
 }
 
-void hd_index_load(hd_wanted_run *runs, size_t count)
+static int threads_for(const char *store, size_t count)
 {
     enum { WORTH_A_THREAD = 32 };
-    bool is_remote = count && !hd_fs_local_path(runs->store);
+    return !hd_fs_local_path(store) ? HD_FS_STREAMS
+           : count < WORTH_A_THREAD ? 1
+                                    : HD_MIN(hd_process_cores(), HD_FS_STREAMS);
+}
+
+static void settle(hd_wanted_run *wanted)
+{
+    HD_AUTO(run) hd_run *run = run_of(wanted);
     hd_error err;
-    hd_pool_run(count,
-                is_remote                ? HD_FS_STREAMS
-                : count < WORTH_A_THREAD ? 1
-                                         : HD_MIN(hd_process_cores(), HD_FS_STREAMS),
-                load_if_ended, runs, &err);
-    for (hd_wanted_run *wanted = runs; wanted < runs + count; wanted++) {
-        HD_AUTO(run) hd_run *run = wanted->summary ? NULL : run_of(wanted);
-        if (run && !(wanted->summary = hd_settle(run, &err)) && err.cause != ENOENT)
-            hd_say("skipping %s: %s", run->id, err.text);
-    }
+    if (!(wanted->summary = hd_settle(run, &err)) && err.cause != ENOENT)
+        hd_say("skipping %s: %s", run->id, err.text);
+}
+
+void hd_index_load(hd_wanted_run *runs, size_t count)
+{
+    hd_error ignored; /* settling meets the same fault */
+    if (count)
+        hd_pool_run(count, threads_for(runs->store, count), load_if_ended, runs, &ignored);
+    for (hd_wanted_run *wanted = runs; wanted < runs + count; wanted++)
+        if (!wanted->summary)
+            settle(wanted);
 }
 
 static bool is_settled(const hd_wanted_run *wanted)
@@ -232,31 +240,59 @@ static bool is_settled(const hd_wanted_run *wanted)
            hd_clock_wall_ms() - hd_json_int(wanted->summary, "ended_ms", 0) > SETTLED_MS;
 }
 
+/* The runs that have no row yet. */
+typedef struct {
+    const hd_index *index;
+    struct gap {
+        size_t place;
+        char *row;
+        bool may_change;
+    } * gaps;
+} filling;
+
+/* Takes the summary over. Each is freed while it is in the processor's cache. */
+static void fill(struct gap *gap, hd_wanted_run *wanted)
+{
+    HD_AUTO(text) char *id = hd_copy_part(wanted->id, HD_ID_LENGTH);
+    gap->row = wanted->summary ? hd_row_of(id, wanted->summary) : NULL;
+    gap->may_change = wanted->summary && !is_settled(wanted);
+    json_decref(HD_TAKE(wanted->summary));
+}
+
+static int fill_if_ended(void *context, size_t i, hd_error *err)
+{
+    const filling *all = context;
+    hd_wanted_run wanted = {all->index->store, all->index->entries[all->gaps[i].place].id};
+    load_if_ended(&wanted, 0, err);
+    fill(&all->gaps[i], &wanted);
+    return 0;
+}
+
 void hd_index_complete(hd_index *index)
 {
     read_rows(index);
     HD_AUTO(memory) bool *may_change = hd_alloc(index->count, sizeof(bool));
-    for (size_t next = 0; next < index->count;) {
-        hd_wanted_run runs[SUMMARIES_AT_ONCE];
-        size_t places[SUMMARIES_AT_ONCE], count = 0;
-        for (; next < index->count && count < SUMMARIES_AT_ONCE; next++) {
-            if (index->entries[next].row.len)
-                continue;
-            places[count] = next;
-            runs[count++] = (hd_wanted_run){index->store, index->entries[next].id};
+    HD_AUTO(memory) struct gap *gaps = hd_alloc(index->count, sizeof *gaps);
+    size_t count = 0;
+    for (size_t i = 0; i < index->count; i++)
+        if (!index->entries[i].row.len)
+            gaps[count++].place = i;
+    hd_error ignored; /* settling meets the same fault */
+    hd_pool_run(count, threads_for(index->store, count), fill_if_ended, &(filling){index, gaps},
+                &ignored);
+    for (struct gap *gap = gaps; gap < gaps + count; gap++) {
+        hd_index_entry *entry = &index->entries[gap->place];
+        if (!gap->row) {
+            hd_wanted_run wanted = {index->store, entry->id};
+            settle(&wanted);
+            fill(gap, &wanted);
         }
-        hd_index_load(runs, count);
-        for (size_t i = 0; i < count; i++) {
-            HD_AUTO(json) json_t *summary = runs[i].summary;
-            if (!summary)
-                continue;
-            HD_AUTO(text) char *id = hd_copy_part(runs[i].id, HD_ID_LENGTH);
-            char *row = hd_row_of(id, summary);
-            index->entries[places[i]].row = (hd_row){row, strlen(row)};
-            hd_strings_take(&index->rows, row);
-            may_change[places[i]] = !is_settled(&runs[i]);
-            index->is_stale = index->is_stale || !may_change[places[i]];
-        }
+        if (!gap->row)
+            continue;
+        entry->row = (hd_row){gap->row, strlen(gap->row)};
+        hd_strings_take(&index->rows, gap->row);
+        may_change[gap->place] = gap->may_change;
+        index->is_stale = index->is_stale || !gap->may_change;
     }
     save(index, may_change);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 
@@ -181,6 +182,8 @@ static void serve(server *self, const hd_gate *gate, const char *run_id)
     if (hd_getenv("SSH_CONNECTION"))
         hd_say("from your own machine, first: ssh -L %d:127.0.0.1:%d THIS-HOST", hd_gate_port(gate),
                hd_gate_port(gate));
+    /* Or each answer would give its memory back, and the next fault it in again. */
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
     event_base_dispatch(self->loop);
     /* A store can keep a call waiting for minutes, and exit's handlers would race with it. */
     if (self->calls)

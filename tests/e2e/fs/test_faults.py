@@ -113,7 +113,7 @@ def test_a_server_that_accepts_and_never_answers(howdah, place, proxy):
     error = fails(howdah, "put", "-", place / "file", input="x", env={"HOWDAH_FS_TIMEOUT": "300ms"})
     address = f"127.0.0.1:{next(iter(proxy.listeners.values())).server_port}"
     assert place / "file" in error and f"{address} was silent for 300" in error
-    assert "HOWDAH_FS_TIMEOUT" in error and f"writing {place / 'file'}" in error
+    assert "HOWDAH_FS_TIMEOUT" in error and f"looking up {place / 'file'}" in error
     done = howdah("run", "--store", place, "true", env={"HOWDAH_FS_TIMEOUT": "300ms"}, status=2)
     assert "cannot write to the store" in done.stderr and f"{address} was silent" in done.stderr
 

@@ -127,7 +127,7 @@ def test_a_dry_run_checks_the_input(howdah):
 
 
 def test_a_flag_with_no_name_is_no_abbreviation(howdah):
-    assert "--=x" in howdah("torchrun", "--=x", "train.py", status=2).stderr
+    assert "unknown option" in howdah("torchrun", "--=x", "train.py", status=2).stderr
 
 
 def test_a_table_that_cannot_be_written_is_a_failure(howdah):
