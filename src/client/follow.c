@@ -260,7 +260,8 @@ bool hd_follower_gave_up(const hd_follower *follower)
     return hd_printer_problem(follower->printer, STDOUT_FILENO) == ECANCELED;
 }
 
+/* It grows quickly, since on a full machine each look takes a core from a rank. */
 int hd_follow_pause_ms(int last_ms)
 {
-    return HD_MIN(last_ms + last_ms / 2 + 2, LONGEST_PAUSE_MS);
+    return HD_MIN(last_ms * 4 + 2, LONGEST_PAUSE_MS);
 }

@@ -50,7 +50,7 @@ def test_each_command_within_a_sentence_runs(howdah):
         r"\bRUN\b": "last",
         r"\bFROM\b": "from/file",
         r"\bREF\b": "venv",
-        r"^howdah [\w-]+$": r"\g<0> --help",
+        r"^howdah \w[\w-]*$": r"\g<0> --help",
     }
     text = re.sub("```.*?```", "", "".join(page.read_text() for page in PAGES), flags=re.S)
     commands = sorted(set(re.findall(r"`(howdah [^`\n]*)`", text)))
