@@ -17,7 +17,7 @@ const GROUPS = [
   ["Last values", ({ summary }) =>
     Object.entries(summary.metrics ?? {}).map(([name, value]) => [name, brief(value), exact(value)])],
   ["Run", ({ summary }) => [
-    ["started", time(summary.created_ms)],
+    ["created", time(summary.created_ms)],
     ["time", duration(elapsed(summary))],
     ["attempts", exact(summary.attempts)],
     ["peak memory of a task", size(peakMemory(summary))],

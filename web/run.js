@@ -18,7 +18,7 @@ const heading = (run) => [
     h("div", { class: "row" }, h("h1", {}, run.name), badge(run.status)),
     h("div", { class: "run-id" }, run.id)),
   facts([
-    ["Started", time(run.created_ms)],
+    ["Created", time(run.created_ms)],
     ["Time", duration(elapsed(run))],
     ["Engine", run.engine],
     ["Framework", run.framework === "none" ? null : run.framework],

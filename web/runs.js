@@ -43,7 +43,7 @@ function columnsFor(runs, sortedBy, tick) {
     { class: "narrow", cell: box },
     { title: "Run", key: "name", cell: name },
     { title: "Status", key: "status", cell: (run) => badge(run.status) },
-    { title: "Started", key: "created", cell: (run) => time(run.created_ms) },
+    { title: "Created", key: "created", cell: (run) => time(run.created_ms) },
     { title: "Time", key: "duration", class: "number", cell: (run) => duration(elapsed(run)) },
     { title: "On", key: "engine", cell: (run) => [run.engine, run.tasks > 1 && soft(` ×${run.tasks}`)] },
     ...metricNames(runs, sortedBy).map((title) => ({ title, key: `metrics.${title}`, class: "number",

@@ -272,7 +272,7 @@ def test_no_block_is_left_out():
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_benchmark(name):
     command = [ROOT / "dev", "bench", name, *BENCHMARKS[name].split()]
-    assert re.search(r"^\|.*\d.*\|$", subprocess.check_output(command, text=True), re.M)
+    assert re.search(r"\b(met|MISSED)\b|\dx", subprocess.check_output(command, text=True))
 
 
 @pytest.fixture
@@ -341,9 +341,9 @@ def test_block(howdah, project, request, stage):
         "HOWDAH_PROGRAM": str(howdah.program),
         "HOME": str(howdah.cwd.parent),
         "HF_TOKEN": "a token",
-        "VIRTUAL_ENV": None,
-        "CONDA_PREFIX": None,
     }
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        howdah.env.pop(name, None)
     shell = ["bash", "-eo", "pipefail"]
     script = howdah.write(f"block.{language[:2]}", SHELL * (language == "sh") + text).name
     command = {"sh": shell, "python": ["python"], "yaml": ["howdah", "run", "-f"]}[language]

@@ -109,7 +109,7 @@ def test_a_killed_application_master_comes_back(howdah, yarn, tmp_path, victims)
 
 def test_yarns_own_kill_leaves_no_process_and_a_true_record(howdah, yarn):
     def outside_runs():
-        names = (entry["name"] for entry in howdah.json("fs", "ls", "-r", "--all", yarn.store))
+        names = (entry["name"] for entry in howdah.json("fs", "ls", "-r", yarn.store))
         return {name for name in names if not name.startswith(("runs/", "aliases/"))}
 
     howdah.write("data", "shipped")
