@@ -102,4 +102,10 @@ int hd_fs_write(const char *url, const hd_fs_source *source, int mode, hd_error 
  * called from a signal handler. */
 void hd_fs_interrupt(void);
 
+/* A server may claim any size, so a sum of entries' sizes stops at the largest number. */
+static inline int64_t hd_fs_add_size(int64_t sum, const hd_fs_entry *entry)
+{
+    return entry->size <= 0 ? sum : sum > INT64_MAX - entry->size ? INT64_MAX : sum + entry->size;
+}
+
 #endif

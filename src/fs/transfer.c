@@ -23,7 +23,7 @@ static void add_copy(hd_fs_transfer *transfer, const char *from, const hd_fs_ent
         return;
     transfer->files++;
     bool unknown = transfer->bytes < 0 || entry->size < 0 || entry->is_special;
-    transfer->bytes = unknown ? -1 : transfer->bytes + entry->size;
+    transfer->bytes = unknown ? -1 : hd_fs_add_size(transfer->bytes, entry);
 }
 
 /* The linked directories that lead to where the plan now is, by their real paths. */

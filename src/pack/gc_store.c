@@ -180,7 +180,7 @@ static int sweep_runtimes(collection *all, hd_error *err)
             return -1;
         int64_t bytes = 0;
         for (size_t j = 0; j < copies.count; j++)
-            bytes += copies.entries[j].size;
+            bytes = hd_fs_add_size(bytes, &copies.entries[j]);
         all->gc->tell(all->gc->context, url, bytes);
     }
     return 0;

@@ -62,7 +62,8 @@ static int download(const char *url, const char *path, hd_error *err)
     for (size_t i = 0; i < files.count; i++) {
         HD_AUTO(text) char *name = hd_target_check(files.entries[i].name, err);
         if (!name ||
-            hd_limit_check(&limit, entry.size += files.entries[i].size, files.count, err) < 0)
+            hd_limit_check(&limit, entry.size = hd_fs_add_size(entry.size, &files.entries[i]),
+                           files.count, err) < 0)
             return -1;
         HD_AUTO(text) char *from = hd_path_join(url, name), *to = hd_path_join(path, name);
         if ((files.entries[i].is_dir ? hd_dir_make(to, 0700, err) : hd_fs_download(from, to, err)) <

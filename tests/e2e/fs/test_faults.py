@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import shutil
 import signal
 
@@ -174,10 +175,20 @@ def test_damaged_replies_neither_crash_nor_hang_nor_misplace_files(
         hurry = {"HOWDAH_FS_TIMEOUT": "500ms"}
         done = howdah("fs", *words, status=None, env=hurry, timeout=60, errors="replace")
         fault.end()
-        assert done.returncode in (0, 2, 125) and (done.stderr or not done.returncode), done
+        assert done.returncode in (0, 2, 125) and (done.stderr or not done.returncode), done.stderr
         assert {path.name for path in howdah.cwd.glob("deep/*")} <= {"back"}
         shutil.rmtree(howdah.cwd / "deep")
         outcomes.add(done.returncode)
     assert {0, 125} <= outcomes
     assert {path.name for path in howdah.cwd.iterdir()} == {"tree", "large"}
     howdah("fs", "rm", "-r", place)
+
+
+def test_sizes_that_overflow_their_sum_harm_nothing(howdah, place, proxy):
+    files = {"a": b"a", "b": b"b"}
+    howdah("fs", "put", make_files(howdah.cwd / "tree", files), place / "tree")
+    inflate = functools.partial(re.sub, rb'(<Size>|"length":)1\b', rb"\g<1>%d" % (2**63 - 1))
+    fault = proxy.inject("list-type|op=LISTSTATUS", garble=inflate, times=math.inf)
+    done = howdah("fs", "get", place / "tree", "back", status=None, env={"HOWDAH_FS_TIMEOUT": "1s"})
+    assert fault.hits and done.returncode in (0, 125), done.stderr
+    assert files_in(howdah.cwd / "back").items() <= files.items()
