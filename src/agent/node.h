@@ -71,7 +71,6 @@ struct hd_agent {
     } trial;
     struct hd_feed *feed; /* NULL unless the slot is remote */
     hd_workspace *workspace;
-    bool has_first_rank; /* so its outputs need no folder of their own */
     hd_chore *chore;
     struct hd_companion_process *companion;
     struct hd_agent_board *board;
@@ -83,6 +82,7 @@ struct hd_agent {
     hd_port port;
     hd_child *children;    /* role->procs of them, from the start until drained; else NULL */
     bool started, drained; /* in this attempt */
+    bool has_first_rank; /* so its outputs need no folder of their own */
     int64_t leave_by_ms;   /* nonzero once it is on its way out: when SIGKILL follows */
     bool gone;
 };

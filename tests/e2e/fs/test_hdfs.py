@@ -67,7 +67,9 @@ def test_includes_references_and_final_properties_reach_the_cluster(howdah, hdfs
 def test_missing_settings_are_named(howdah):
     error = fails(howdah, "put", "-", "hdfs:///file", status=2)
     assert (
-        "looking up hdfs:///file" in error and "fs.defaultFS" in error and "HADOOP_CONF_DIR" in error
+        "looking up hdfs:///file" in error
+        and "fs.defaultFS" in error
+        and "HADOOP_CONF_DIR" in error
     )
     error = fails(howdah, "ls", "hdfs:///", status=2, env={"HADOOP_CONF_DIR": "/no/such"})
     assert "/no/such, which is not a directory" in error
