@@ -109,12 +109,15 @@ class Howdah:
         path.write_text(textwrap.dedent(text).lstrip("\n"))
         return path
 
-    def processes(self):
-        """Every live process that this test started, however it was re-parented."""
+    def processes(self, name=None):
+        """The live processes that this test started, however they were re-parented."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                if process.environ().get("TEST_MARK") == self.mark:
+                if process.environ().get("TEST_MARK") == self.mark and name in (
+                    None,
+                    process.name(),
+                ):
                     found.append(process)
         return found
 

@@ -23,7 +23,7 @@ def job(howdah, engine):
 
 
 def sleepers(howdah):
-    return [process for process in howdah.processes() if process.name() == "sleep"]
+    return howdah.processes("sleep")
 
 
 def test_a_run_succeeds_and_leaves_its_record(howdah, job, engine):

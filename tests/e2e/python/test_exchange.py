@@ -98,7 +98,7 @@ def test_values_and_barriers_outlive_the_coordinator(howdah, adopt, monkeypatch)
 
     run = api.submit(work, n=2, on="durable", ship=False)
     wait_for(lambda: run.logs().count("waiting") == 2)
-    [coordinator] = [one for one in howdah.processes() if one.name() == "howdah-coord"]
+    [coordinator] = howdah.processes("howdah-coord")
     coordinator.kill()
     lease = Path(run.summary()["dir"], "lease.json")
     wait_for(lambda: json.loads(lease.read_text())["epoch"] == 2)

@@ -3,7 +3,6 @@
 import json
 import re
 
-import psutil
 from support import wait_for
 
 
@@ -35,14 +34,7 @@ def read_lines(process, count):
 
 def named(howdah, name):
     """This test's processes of that name. Howdah's own have overwritten only their arguments."""
-    found = []
-    for process in howdah.processes():
-        try:
-            if process.name() == name:
-                found.append(process)
-        except psutil.NoSuchProcess:
-            continue
-    return found
+    return howdah.processes(name)
 
 
 def the(howdah, name):

@@ -34,7 +34,7 @@ def started(howdah, script, *flags):
 
 
 def named(howdah, name):
-    return [process for process in howdah.processes() if process.name() == name]
+    return howdah.processes(name)
 
 
 def assert_nothing_is_left(howdah, slurm):

@@ -44,7 +44,7 @@ def tensorboards(howdah):
 
 
 def named(howdah, name):
-    (process,) = (one for one in howdah.processes() if one.name() == name)
+    (process,) = howdah.processes(name)
     return process
 
 

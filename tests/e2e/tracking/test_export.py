@@ -228,7 +228,7 @@ def test_a_detached_run_is_exported_as_it_goes_and_however_it_ends(howdah, mlflo
     if ending == "stop":
         howdah("stop", "last")
     else:
-        (coordinator,) = [p for p in howdah.processes() if p.name() == "howdah-coord"]
+        (coordinator,) = howdah.processes("howdah-coord")
         coordinator.send_signal(signal.SIGKILL)
     wait_for(lambda: not howdah.processes())
     assert mlflow.run()["info"]["status"] == {"stop": "KILLED", "death": "FAILED"}[ending]
