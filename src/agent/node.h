@@ -82,7 +82,7 @@ struct hd_agent {
     hd_port port;
     hd_child *children;    /* role->procs of them, from the start until drained; else NULL */
     bool started, drained; /* in this attempt */
-    bool has_first_rank; /* so its outputs need no folder of their own */
+    bool has_first_rank;   /* so its outputs need no folder of their own */
     int64_t leave_by_ms;   /* nonzero once it is on its way out: when SIGKILL follows */
     bool gone;
 };
