@@ -109,8 +109,10 @@ static int spawn(hd_child *child, const json_t *order, hd_error *err)
     HD_AUTO(memory) char **envp = hd_env_list(&env);
     HD_AUTO(strings) hd_strings filled = {0};
     hd_trial_fill(agent, &program->argv, &filled);
-    pid_t pid = hd_process_spawn(&(hd_spawn){program->path, filled.items ?: program->argv.items,
-                                             envp, agent->workspace->dir, stdout_fd, stderr_fd});
+    bool own_session = agent->node->has_core_for_each && agent->role->kind != HD_KIND_SIDECAR;
+    pid_t pid =
+        hd_process_spawn(&(hd_spawn){program->path, filled.items ?: program->argv.items, envp,
+                                     agent->workspace->dir, stdout_fd, stderr_fd, own_session});
     if (pid < 0)
         return explain_failed_exec(program->path, errno, err);
     child->pid = pid;

@@ -125,6 +125,7 @@ static void serve(hd_node *node, int signal_fd)
     node->tend = hd_loop_timer(node->loop, on_tend, node);
     node->agents = hd_alloc(node->setup->grant_count, sizeof(hd_agent));
     node->agents_left = node->setup->grant_count;
+    int64_t processes = 0;
     EACH_AGENT (node, agent) {
         const hd_grant *grant = &node->setup->grants[agent - node->agents];
         *agent = (hd_agent){node, grant, .told = hd_must(json_array()), .attempt = -1,
@@ -133,7 +134,9 @@ static void serve(hd_node *node, int signal_fd)
         agent->feed = node->setup->remote ? hd_feed_new(agent) : NULL;
         if (agent->role->memory_mib != HD_UNSET || node->job->sweep.halve_after != HD_UNSET)
             clock.period_ms = SAMPLE_WITH_LIMIT_MS;
+        processes += agent->role->kind == HD_KIND_SIDECAR ? 0 : agent->role->procs;
     }
+    node->has_core_for_each = processes <= hd_process_cores();
     EACH_AGENT (node, agent)
         hd_agent_connect(agent);
     node->oom_kills[0] = node->oom_kills[1] = hd_proc_oom_kills();

@@ -98,6 +98,9 @@ struct hd_node {
     const hd_error *problem; /* why no slot can be prepared here, or NULL */
     hd_agent *agents;
     size_t agents_left;
+    /* Linux shares CPU time out between sessions. Ranks that fill the cores train slower in one
+     * session, but a session each for more processes than cores would crowd other users out. */
+    bool has_core_for_each;
     int keeper; /* a socket, if the slot is remote; else -1 */
     struct event *keepers_answer;
     hd_log_budget budget;

@@ -88,7 +88,7 @@ pid_t hd_process_fork_role(const char *role, const char *run_id, int keep, hd_er
         sigprocmask(SIG_SETMASK, &before, NULL);
         return pid > 0 ? pid : hd_fail(err, cause, "check `ulimit -u`", "starting %s", role);
     }
-    /* One session for the whole run: the scheduler shares the machine out between sessions. */
+    /* One session for all roles: the scheduler shares the machine out between sessions. */
     static bool has_session;
     if (has_session)
         setpgid(0, 0);
@@ -145,7 +145,8 @@ int hd_process_cores(void)
 
 typedef struct {
     const hd_spawn *spawn;
-    pid_t parent;
+    char *stack; /* the top of the program's */
+    pid_t parent, pid;
     int failure;
 } spawning;
 
@@ -173,18 +174,36 @@ __attribute__((no_sanitize("address"))) static int become_program(void *argument
     return HD_EXIT_NOT_FOUND;
 }
 
+/* posix_spawn does the same, but cannot set the death signal or a limit. */
+enum { AS_VFORK = CLONE_VM | CLONE_VFORK | SIGCHLD };
+
+/* Starts the program as its own sibling, and ends. Had the program called setsid itself, it would
+ * lead the session, and its calls to setpgid would fail. */
+__attribute__((no_sanitize("address"))) static int open_session(void *argument)
+{
+    spawning *state = argument;
+    setsid();
+    clone(become_program, state->stack, AS_VFORK | CLONE_PARENT | CLONE_PARENT_SETTID, state,
+          &state->pid);
+    return 0;
+}
+
 pid_t hd_process_spawn(const hd_spawn *spawn)
 {
     size_t stack_size = 64 * HD_KIB;
     for (size_t i = 0; spawn->argv[i]; i++)
         stack_size += 16; /* execvpe copies the argument list onto the stack for a script */
-    HD_AUTO(text) char *stack = hd_resize(NULL, stack_size, 1);
-    spawning state = {spawn, getpid(), 0};
-    /* posix_spawn does the same, but cannot set the death signal or a limit. */
-    pid_t pid = clone(become_program, stack + stack_size, CLONE_VM | CLONE_VFORK | SIGCHLD, &state);
-    if (pid < 0 || !state.failure)
-        return pid;
-    waitpid(pid, NULL, 0);
+    HD_AUTO(text) char *stacks = hd_resize(NULL, stack_size, 2);
+    spawning state = {spawn, stacks + stack_size, getpid(), -1, 0};
+    pid_t opener =
+        spawn->own_session ? clone(open_session, state.stack + stack_size, AS_VFORK, &state) : -1;
+    if (opener > 0)
+        waitpid(opener, NULL, 0);
+    if (state.pid < 0) /* also if there was no room for two processes: a session only adds speed */
+        state.pid = clone(become_program, state.stack, AS_VFORK, &state);
+    if (state.pid < 0 || !state.failure)
+        return state.pid;
+    waitpid(state.pid, NULL, 0);
     errno = state.failure;
     return -1;
 }

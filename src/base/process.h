@@ -40,6 +40,7 @@ typedef struct {
     char *const *envp;
     const char *workdir;
     int stdout_fd, stderr_fd;
+    bool own_session; /* which gives it its own share of the scheduler's time */
 } hd_spawn;
 
 /* Starts a user's program in a group of its own, with default signals and the caller's

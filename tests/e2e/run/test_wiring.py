@@ -217,3 +217,16 @@ def test_two_runs_with_no_port_given_both_succeed(howdah):
     assert len(first) == len(second) == 1 and first != second
     howdah.write("go", "")
     assert [run.wait(60) for run in runs] == [0, 0]
+
+
+@pytest.mark.parametrize("flag", ["-n", "--procs"])
+@pytest.mark.parametrize("processes, sessions", [(2, 2), (3, 1)])
+def test_a_session_each_only_while_there_is_a_core_each(howdah, flag, processes, sessions):
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    # A session's leader could not call setpgrp.
+    script = "import os; assert os.getpgrp() == os.getpid(); os.setpgrp(); print(os.getsid(0))"
+    command = ["run", flag, processes, "--", sys.executable, "-c", script]
+    done = howdah(*command, preexec_fn=lambda: os.sched_setaffinity(0, cores))
+    seen = {int(line) for (line,) in lines_by_tag(done.stdout).values()}
+    assert len(seen) == (sessions if len(cores) == 2 else 1)
+    assert os.getsid(0) not in seen
