@@ -6,12 +6,13 @@
 import contextlib
 import math
 import os
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ sys.path.append(str(ROOT / "tests/e2e"))
 from hosts import Hosts  # noqa: E402
 
 ON_HOSTS = ROOT / "build/tests/howdah-hosts"
-TRAINING_TURNS = 24
+TRAINING_ROUNDS, TRAINING_TURNS, TURN_SECONDS = 16, 25, 0.35
 IDLE_SECONDS = 60
 
 
@@ -103,23 +104,56 @@ def bench_idle() -> None:
         local.wait()
 
 
-def steps_a_second(command: Sequence[str]) -> float:
-    """From the first step that is reported to the last, so that starting is not counted."""
-    with tempfile.TemporaryDirectory() as folder:
+class Training:
+    """A launcher and its ranks, past their start, and suspended except during their turns."""
+
+    def __init__(self, command: Sequence[str], stack: contextlib.ExitStack) -> None:
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
         env = os.environ | {"HOWDAH_STORE": folder, "OMP_NUM_THREADS": "1", "TMPDIR": folder}
-        with subprocess.Popen(
-            command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        ) as launcher:
-            times = [time.perf_counter() for line in launcher.stdout or () if b": loss" in line]
-    return 25 * (len(times) - 1) / (times[-1] - times[0])
+        self.log = Path(folder, "log")
+        with self.log.open("w") as log:
+            launcher = psutil.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+        stack.callback(launcher.wait)
+        stack.callback(launcher.terminate)
+        while not self.steps():
+            if launcher.poll() is not None:
+                raise RuntimeError(self.log.read_text())
+            time.sleep(0.01)
+        self.family = [launcher, *launcher.children(True)]
+        stack.callback(self.send, signal.SIGCONT)
+        self.send(signal.SIGSTOP)
+        self.first_steps, self.seconds = self.steps(), 0.0
+
+    def steps(self) -> int:
+        return 25 * self.log.read_text().count(": loss")
+
+    def send(self, number: int) -> None:
+        for process in self.family:
+            process.send_signal(number)
+
+    def take_turn(self) -> None:
+        start = time.perf_counter()
+        self.send(signal.SIGCONT)
+        time.sleep(TURN_SECONDS)
+        self.send(signal.SIGSTOP)
+        self.seconds += time.perf_counter() - start
+
+
+def steps_a_second(commands: Mapping[str, Sequence[str]], order: Sequence[str]) -> dict[str, float]:
+    """The turns are short, since a machine's speed drifts by more than the launchers differ."""
+    with contextlib.ExitStack() as stack:
+        runs = {name: Training(commands[name], stack) for name in order}
+        for run in [*runs.values()] * TRAINING_TURNS:
+            run.take_turn()
+        return {name: (run.steps() - run.first_steps) / run.seconds for name, run in runs.items()}
 
 
 def bench_training() -> None:
     python = str(tools("torch") / "bin/python")
-    train = [python, "-u", str(ROOT / "examples/torch_ddp.py"), "--steps", "1000"]
+    train = [python, "-u", str(ROOT / "examples/torch_ddp.py"), "--steps", "1000000"]
     commands = {"howdah": howdah_procs(2, train), "torchrun": torchrun(python, 2, train)}
-    turns = [list(commands)[:: 1 if i % 2 else -1] for i in range(TRAINING_TURNS)]
-    rounds = [{name: steps_a_second(commands[name]) for name in turn} for turn in turns]
+    orders = [list(commands)[:: 1 if i % 2 else -1] for i in range(TRAINING_ROUNDS)]
+    rounds = [steps_a_second(commands, order) for order in orders]
     rates = {name: [one[name] for one in rounds] for name in commands}
     print_table(
         ["steps a second", "median", "slowest", "fastest"],
@@ -132,6 +166,7 @@ def bench_training() -> None:
     mean, doubt = statistics.mean(logs), 2 * statistics.stdev(logs) / math.sqrt(len(logs))
     low, middle, high = (math.exp(mean + side * doubt) for side in (-1, 0, 1))
     print(f"{middle:.2f}x torchrun's rate; within two standard errors, {low:.2f}x to {high:.2f}x")
+    print(f"as fast as torchrun, within that noise: {verdict(high >= 1)}")
 
 
 def main() -> None:
