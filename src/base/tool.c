@@ -55,11 +55,8 @@ static int run(const char *const *argv, const char *dir, const hd_tool_terms *te
             return hd_fail(err, errno, NULL, "waiting for %s", argv[0]);
     if (terms && WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
         return hd_fail(err, 0, NULL, "%s gave no answer in %u s", argv[0], terms->limit_s);
-    if (WIFSIGNALED(status))
-        return hd_fail(err, 0, NULL, "%s was ended by %s", argv[0],
-                       hd_show_signal(WTERMSIG(status)).text);
-    return status ? hd_fail(err, 0, NULL, "%s exited with status %d", argv[0], WEXITSTATUS(status))
-                  : 0;
+    HD_AUTO(text) char *end = status ? hd_process_describe_end(status) : NULL;
+    return end ? hd_fail(err, 0, NULL, "%s %s", argv[0], end) : 0;
 }
 
 int hd_tool_run(const char *const *argv, const char *dir, hd_error *err)

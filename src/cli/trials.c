@@ -131,7 +131,7 @@ void hd_trials_print(const json_t *summary, const json_t *trials, size_t most)
                         hd_format("trial %" PRId64 ", with %s=%s", hd_json_int(best, "trial", 0),
                                   hd_json_text(sweep, "metric", ""), value));
         hd_strings_add(&cells, "params");
-        hd_strings_take(&cells, hd_params_text(json_object_get(best, "params")));
+        hd_strings_take(&cells, hd_params_text(json_object_get(best, "params"), " "));
         hd_strings_add(&cells, "dir");
         hd_strings_add(&cells, hd_json_text(best, "dir", ""));
         hd_strings_add(&cells, "checkpoints");
@@ -155,7 +155,8 @@ void hd_trials_conclude(const hd_run *run)
     }
     hd_trials_print(summary, trials, ROWS_AT_END);
     hd_stdout_flush();
-    HD_AUTO(text) char *words = hd_stores_words_for(run);
-    if (hd_json_int(sweep, "finished", 0) < hd_json_int(sweep, "trials", 0))
+    if (hd_json_int(sweep, "finished", 0) < hd_json_int(sweep, "trials", 0)) {
+        HD_AUTO(text) char *words = hd_stores_words_for(run);
         hd_say("`howdah sweep --resume %s` runs the rest", words);
+    }
 }

@@ -246,16 +246,16 @@ typedef struct {
     struct gap {
         size_t place;
         char *row;
-        bool may_change;
     } * gaps;
+    bool *may_change; /* by place */
 } filling;
 
 /* Takes the summary over. Each is freed while it is in the processor's cache. */
-static void fill(struct gap *gap, hd_wanted_run *wanted)
+static void fill(const filling *all, struct gap *gap, hd_wanted_run *wanted)
 {
     HD_AUTO(text) char *id = hd_copy_part(wanted->id, HD_ID_LENGTH);
     gap->row = wanted->summary ? hd_row_of(id, wanted->summary) : NULL;
-    gap->may_change = wanted->summary && !is_settled(wanted);
+    all->may_change[gap->place] = wanted->summary && !is_settled(wanted);
     json_decref(HD_TAKE(wanted->summary));
 }
 
@@ -264,7 +264,7 @@ static int fill_if_ended(void *context, size_t i, hd_error *err)
     const filling *all = context;
     hd_wanted_run wanted = {all->index->store, all->index->entries[all->gaps[i].place].id};
     load_if_ended(&wanted, 0, err);
-    fill(&all->gaps[i], &wanted);
+    fill(all, &all->gaps[i], &wanted);
     return 0;
 }
 
@@ -277,22 +277,21 @@ void hd_index_complete(hd_index *index)
     for (size_t i = 0; i < index->count; i++)
         if (!index->entries[i].row.len)
             gaps[count++].place = i;
+    filling all = {index, gaps, may_change};
     hd_error ignored; /* settling meets the same fault */
-    hd_pool_run(count, threads_for(index->store, count), fill_if_ended, &(filling){index, gaps},
-                &ignored);
+    hd_pool_run(count, threads_for(index->store, count), fill_if_ended, &all, &ignored);
     for (struct gap *gap = gaps; gap < gaps + count; gap++) {
         hd_index_entry *entry = &index->entries[gap->place];
         if (!gap->row) {
             hd_wanted_run wanted = {index->store, entry->id};
             settle(&wanted);
-            fill(gap, &wanted);
+            fill(&all, gap, &wanted);
         }
         if (!gap->row)
             continue;
         entry->row = (hd_row){gap->row, strlen(gap->row)};
         hd_strings_take(&index->rows, gap->row);
-        may_change[gap->place] = gap->may_change;
-        index->is_stale = index->is_stale || !gap->may_change;
+        index->is_stale = index->is_stale || !may_change[gap->place];
     }
     save(index, may_change);
 }

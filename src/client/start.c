@@ -37,8 +37,8 @@ static const hd_engine *check(hd_job *job, hd_error *err)
     hd_suggest_framework(job);
     hd_sweeps_check_use(job);
     int64_t limit;
-    return hd_mirror_read_limit(&limit, err) < 0 || hd_engine_check(engine, job, err) < 0 ? NULL
-                                                                                          : engine;
+    return hd_mirror_read_limit(&limit, err) < 0 || hd_engine_fit(engine, job, err) < 0 ? NULL
+                                                                                        : engine;
 }
 
 static int check_guest(const hd_job *job, const hd_engine *engine, hd_error *err)

@@ -75,9 +75,11 @@ static bool is_mentioned(const hd_job *job, const char *text)
 /* As a version, 3.10 is not 3.1. Few write a rate or a share with a zero at its end. */
 static void warn_of_lost_zeros(const char *vary)
 {
-    HD_AUTO(text) char *values = hd_copy(strchr(vary, '=') + 1);
-    for (char *rest = *values == '[' ? NULL : values, *part; (part = strsep(&rest, ","));) {
-        HD_AUTO(text) char *word = hd_text_trimmed(part);
+    const char *values = strchr(vary, '=') + 1;
+    HD_AUTO(strings) hd_strings words = {0};
+    hd_strings_split(*values == '[' ? NULL : values, &words);
+    for (size_t i = 0; i < words.count; i++) {
+        const char *word = words.items[i];
         HD_AUTO(json) json_t *value = hd_param_parse(word);
         HD_AUTO(text) char *given = hd_param_text(value);
         if (json_is_real(value) && fnmatch("[1-9]*.[1-9]*0", word, 0) == 0 && !strpbrk(word, "eE"))

@@ -227,7 +227,7 @@ static bool earns_retry(hd_tally *tally, int number, const json_t *cause)
 static void narrate(hd_tally *tally, json_t *entry)
 {
     const json_t *value = json_object_get(entry, "value"), *cause = json_object_get(entry, "cause");
-    HD_AUTO(text) char *params = hd_params_text(json_object_get(entry, "params"));
+    HD_AUTO(text) char *params = hd_params_text(json_object_get(entry, "params"), " ");
     HD_AUTO(text)
     char *outcome =
         json_is_object(cause) ? hd_format(": %s", hd_json_text(cause, "message", ""))

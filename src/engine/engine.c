@@ -17,7 +17,7 @@ const hd_engine *hd_engine_find(const char *name, hd_error *err)
     return NULL;
 }
 
-int hd_engine_check(const hd_engine *engine, hd_job *job, hd_error *err)
+int hd_engine_fit(const hd_engine *engine, hd_job *job, hd_error *err)
 {
     for (int i = 1; i < job->role_count && !engine->sizes_roles; i++) {
         hd_role *a = &job->roles[0], *b = &job->roles[i];

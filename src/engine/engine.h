@@ -201,7 +201,8 @@ void hd_engine_list(hd_strings *names);
 /* NULL, with the nearest spelling in err, for an unknown name. */
 const hd_engine *hd_engine_find(const char *name, hd_error *err);
 
-/* Refuses a job that asks for what the engine cannot do. */
-int hd_engine_check(const hd_engine *engine, hd_job *job, hd_error *err);
+/* Where all roles must be alike, gives a role that the framework added the others' GPUs. Refuses a
+ * job that asks for what the engine cannot do. */
+int hd_engine_fit(const hd_engine *engine, hd_job *job, hd_error *err);
 
 #endif

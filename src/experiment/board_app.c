@@ -88,13 +88,9 @@ static void explain_end(hd_board_app *app, hd_error *err)
     int status = 0;
     if (hd_process_wait(app->pid, EXIT_MS, &status))
         app->pid = 0;
-    if (app->pid)
-        hd_fail(err, 0, NULL, "TensorBoard's Python has closed its link, and has not exited");
-    else if (WIFSIGNALED(status))
-        hd_fail(err, 0, NULL, "TensorBoard was killed by %s",
-                hd_show_signal(WTERMSIG(status)).text);
-    else
-        hd_fail(err, 0, NULL, "TensorBoard's Python exited with status %d", WEXITSTATUS(status));
+    HD_AUTO(text) char *end = app->pid ? NULL : hd_process_describe_end(status);
+    hd_fail(err, 0, NULL, "TensorBoard's Python %s",
+            end ?: "has closed its link, and has not exited");
 }
 
 static void on_message(void *context, hd_link *link, json_t *message)

@@ -72,7 +72,7 @@ char *hd_value_text(const json_t *value)
     return json_equal(again, value) ? HD_TAKE(brief) : hd_json_line(value);
 }
 
-char *hd_params_text(json_t *params)
+char *hd_params_text(json_t *params, const char *separator)
 {
     HD_AUTO(strings) hd_strings pairs = {0};
     const char *name;
@@ -81,7 +81,7 @@ char *hd_params_text(json_t *params)
         HD_AUTO(text) char *text = hd_value_text(value);
         hd_strings_take(&pairs, hd_format("%s=%s", name, text));
     }
-    return hd_strings_join(&pairs, " ");
+    return hd_strings_join(&pairs, separator);
 }
 
 char *hd_params_fill(const char *word, const json_t *params)

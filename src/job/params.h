@@ -25,8 +25,8 @@ size_t hd_param_name_length(const char *text);
 /* A value as a word of a command: text as it is, all else as JSON. The caller frees. */
 char *hd_value_text(const json_t *value);
 
-/* "lr=0.1 depth=4". The caller frees. */
-char *hd_params_text(json_t *params);
+/* Such as "lr=0.1 depth=4". The caller frees. */
+char *hd_params_text(json_t *params, const char *separator);
 
 /* The word with each {NAME} replaced by that member. ${NAME} is a shell's, and stays. The caller
  * frees. */

@@ -17,7 +17,7 @@ char *hd_slurm_ask(const char *const *words, hd_error *err)
     /* The signals with which Slurm ends a job may hit the very command that asks it why. */
     for (int tries = 1;; tries++) {
         char *answer = hd_tool_ask_on(&(hd_tool_terms){envp, ANSWER_S}, words, NULL, err);
-        if (answer || tries == MOST_TRIES || !strstr(err->text, "was ended by SIGTERM"))
+        if (answer || tries == MOST_TRIES || !strstr(err->text, "was killed by SIGTERM"))
             return answer;
     }
 }

@@ -104,15 +104,8 @@ static json_t *list_pairs(json_t *values)
 /* "lr=0.1, layers=3"; NULL for none. */
 static json_t *join_pairs(json_t *values)
 {
-    HD_AUTO(strings) hd_strings pairs = {0};
-    const char *name;
-    const json_t *value;
-    json_object_foreach (values, name, value) {
-        HD_AUTO(text) char *text = hd_param_text(value);
-        hd_strings_take(&pairs, hd_format("%s=%s", name, text));
-    }
-    HD_AUTO(text) char *joined = hd_strings_join(&pairs, ", ");
-    return pairs.count ? hd_json_string(joined) : NULL;
+    HD_AUTO(text) char *joined = hd_params_text(values, ", ");
+    return *joined ? hd_json_string(joined) : NULL;
 }
 
 /* The one number that stands for the run: a sweep's best, a metric of that name, or a result. */
