@@ -33,7 +33,7 @@ static char *list_trials(const char *keys)
     HD_AUTO(strings) hd_strings all = {0};
     for (int trial; (trial = hd_search_next(search)) >= 0;) {
         HD_AUTO(json) json_t *params = hd_search_params(search, trial);
-        hd_strings_take(&all, hd_params_text(params));
+        hd_strings_take(&all, hd_params_text(params, " "));
     }
     return hd_strings_join(&all, " | ");
 }
