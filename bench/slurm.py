@@ -75,12 +75,13 @@ class Stage:
 
     def time(self, launch: Callable[[], None], phase: float) -> tuple[float, float]:
         """Seconds until the last task has started, and until the caller knows that all ended."""
-        wait_for(lambda: not self.call("squeue", "--noheader"), 0.1)
         self.marks.write_text("")
         time.sleep((phase - time.time()) % 1)
         start = time.time()
         launch()
         end = time.time()
+        # Also after the last launch: a job that outlives its cluster never ends.
+        wait_for(lambda: not self.call("squeue", "--noheader"), 0.1)
         marks = list(map(float, self.marks.read_text().split()))
         if len(marks) != COUNT:
             raise SystemExit(f"{len(marks)} tasks ran, not {COUNT}")
