@@ -114,10 +114,8 @@ class Howdah:
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
-                if process.environ().get("TEST_MARK") == self.mark and name in (
-                    None,
-                    process.name(),
-                ):
+                is_ours = process.environ().get("TEST_MARK") == self.mark
+                if is_ours and name in (None, process.name()):
                     found.append(process)
         return found
 

@@ -32,13 +32,8 @@ def read_lines(process, count):
     return lines
 
 
-def named(howdah, name):
-    """This test's processes of that name. Howdah's own have overwritten only their arguments."""
-    return howdah.processes(name)
-
-
 def the(howdah, name):
-    (process,) = wait_for(lambda: named(howdah, name))
+    (process,) = wait_for(lambda: howdah.processes(name))
     return process
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from gangs import lines_by_tag, named, read_lines, sh
+from gangs import lines_by_tag, read_lines, sh
 from support import wait_for
 
 GATE = "until [ -e go ]; do sleep 0.01; done"
@@ -121,7 +121,10 @@ def peak_bytes(process):
 
 def own_peak_bytes(howdah, client):
     return max(
-        map(peak_bytes, [client, *named(howdah, "howdah-coord"), *named(howdah, "howdah-agent")])
+        map(
+            peak_bytes,
+            [client, *howdah.processes("howdah-coord"), *howdah.processes("howdah-agent")],
+        )
     )
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from gangs import events, named, read_lines, sh, the
+from gangs import events, read_lines, sh, the
 from support import wait_for
 
 # A child, an orphan, and a daemon that has left the session and ignores SIGTERM.
@@ -84,8 +84,8 @@ def test_when_all_die_at_once_the_next_command_cleans_up(howdah):
         for process in processes:
             process.send_signal(number)
     run.wait()
-    wait_for(lambda: not named(howdah, "sh"))  # the kernel kills the processes themselves
-    assert named(howdah, "sleep")
+    wait_for(lambda: not howdah.processes("sh"))  # the kernel kills the processes themselves
+    assert howdah.processes("sleep")
     assert howdah.json("ls")[0]["status"] == "lost"
     wait_for(lambda: not howdah.processes())
 
@@ -156,7 +156,7 @@ def test_a_suspended_process_still_gets_to_handle_sigterm(howdah):
 def test_a_child_that_the_client_inherited_is_left_alone(howdah):
     script = 'sleep 600 >/dev/null 2>&1 & exec "$0" run true'
     subprocess.run(["sh", "-c", script, howdah.program], env=howdah.env, check=True, timeout=60)
-    assert named(howdah, "sleep")
+    assert howdah.processes("sleep")
 
 
 def test_a_run_has_a_cgroup_exactly_where_one_is_delegated(howdah):

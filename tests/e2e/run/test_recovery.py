@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from gangs import events, lines_by_tag, named, sh, the
+from gangs import events, lines_by_tag, sh, the
 from support import wait_for
 
 GATE = "until [ -e go ]; do sleep 0.01; done"
@@ -49,7 +49,7 @@ def test_a_fault_that_no_coordinator_saw_is_blamed_and_counted(howdah, start):
     journal = Path(howdah.show()["dir"], "events.jsonl")
     journal.write_text(journal.read_text() + '{"event":"exi')  # it died in the middle of a line
     howdah.write("go", "")
-    wait_for(lambda: not named(howdah, "sh"))
+    wait_for(lambda: not howdah.processes("sh"))
     supervisor.resume()
     howdah("attach", status=3)
     run = howdah.show()
@@ -73,7 +73,7 @@ def test_a_frozen_coordinator_is_left_and_steps_down_when_it_wakes(howdah, start
     frozen.suspend()
     wait_for(lambda: sum(event["event"] == "joined" for event in events(howdah)) == 4, 60)
     frozen.resume()
-    wait_for(lambda: frozen not in named(howdah, "howdah-coord"))
+    wait_for(lambda: frozen not in howdah.processes("howdah-coord"))
     howdah.write("go", "")
     howdah("attach")
     assert (howdah.show()["attempts"], epoch(howdah)) == (1, 2)

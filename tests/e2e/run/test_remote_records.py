@@ -5,7 +5,7 @@ import signal
 import time
 
 import pytest
-from gangs import lines_by_tag, named, read_lines, sh, the
+from gangs import lines_by_tag, read_lines, sh, the
 from servers import needs_s3, place_on
 from support import wait_for
 
@@ -115,7 +115,7 @@ def test_a_spool_that_was_left_behind_is_sent_by_the_next_command(howdah, store,
     howdah.write("go", "")
     wait_for(lambda: "unsent" in howdah("logs").stdout)
     the(howdah, "howdah-coord").kill()
-    wait_for(lambda: not named(howdah, "howdah-agent"))
+    wait_for(lambda: not howdah.processes("howdah-agent"))
     assert howdah.show()["status"] == "lost" and not spools(howdah)
     assert howdah("logs", "--raw", env=afar).stdout == "sent\nunsent\n"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 from engines import on_every_engine
-from gangs import events, lines_by_tag, named, sh, the
+from gangs import events, lines_by_tag, sh, the
 from support import ROOT, tools, wait_for
 
 SAY = """say() { echo "{\\"metrics\\": {\\"loss\\": $1}, \\"step\\": ${2:-0}}" >>$HOWDAH_REPORT; }
@@ -250,7 +250,7 @@ def test_an_interrupted_sweep_resumes_without_repeating_a_trial(howdah, engine, 
 def test_a_sweep_whose_coordinator_was_killed_resumes_with_a_new_command(howdah):
     flags = ["--vary", "x=1..3", "--minimize", "loss"]
     howdah("sweep", "-d", *flags, *script("say {x}; [ {x} = 1 ] || exec sleep 600"))
-    wait_for(lambda: named(howdah, "sleep"))
+    wait_for(lambda: howdah.processes("sleep"))
     the(howdah, "howdah-coord").kill()
     wait_for(lambda: not howdah.processes())
     howdah("sweep", "--resume", "last", *flags, *script("say 1{x}"))
@@ -265,14 +265,14 @@ def test_a_lost_slot_is_replaced_and_a_trial_that_keeps_losing_it_fails(howdah, 
     assert column(howdah, "status") == ["succeeded", "failed", "succeeded"]
     assert trials(howdah)[1]["cause"]["message"].startswith("trial-1.retry-1 ")
     assert trials(howdah)[1]["cause"]["kind"] == "lost"
-    assert not named(howdah, "sleep")
+    assert not howdah.processes("sleep")
 
 
 def test_a_successor_runs_only_the_trials_that_were_not_finished(howdah):
     howdah.program = howdah.program.parent / "tests" / "howdah-durable"
     body = "echo {trial} >> ran; [ {trial}$HOWDAH_ATTEMPT != 10 ] || exec sleep 600"
     howdah("sweep", "--on", "durable", "-d", "--trials", 3, *sh(body))
-    wait_for(lambda: named(howdah, "sleep"))
+    wait_for(lambda: howdah.processes("sleep"))
     the(howdah, "howdah-coord").kill()
     howdah("attach")
     assert (howdah.cwd / "ran").read_text().split() == ["0", "1", "1", "2"]

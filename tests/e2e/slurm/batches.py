@@ -33,10 +33,6 @@ def started(howdah, script, *flags):
     return client, howdah.show()["application"]
 
 
-def named(howdah, name):
-    return howdah.processes(name)
-
-
 def assert_nothing_is_left(howdah, slurm):
     wait_for(lambda: not howdah.processes(), 60)
     assert not list(slurm.disk.iterdir())

@@ -5,7 +5,7 @@ import socket
 from pathlib import Path
 
 import pytest
-from batches import SAVES, assert_nothing_is_left, named, sh, started, until
+from batches import SAVES, assert_nothing_is_left, sh, started, until
 from servers import own_cluster
 from slurms import Slurm
 from support import wait_for
@@ -112,7 +112,7 @@ def test_a_preempted_run_comes_back(howdah, slurm, queue):
 @pytest.mark.parametrize("victim", ["howdah-agent", "howdah-keeper", "srun"])
 def test_a_lost_slot_gets_a_new_step_in_the_same_job(howdah, slurm, victim):
     client, number = started(howdah, SAVES_ONCE, "--restarts", 1)
-    min(named(howdah, victim), key=lambda process: process.pid).kill()
+    min(howdah.processes(victim), key=lambda process: process.pid).kill()
     run, _ = outcome(howdah, client)
     assert (run["status"], [cause["kind"] for cause in run["restarts"]]) == ("succeeded", ["lost"])
     assert slurm.job(number)["Restarts"] == "0"
@@ -123,7 +123,7 @@ def test_a_lost_slot_gets_a_new_step_in_the_same_job(howdah, slurm, victim):
 
 def test_a_coordinator_that_is_killed_leaves_no_process(howdah, slurm):
     client, number = started(howdah, f"(setsid sleep 600 &)\n{SAVES}")
-    named(howdah, "howdah-coord")[0].kill()
+    howdah.processes("howdah-coord")[0].kill()
     run, _ = outcome(howdah, client)
     assert run["status"] == "lost"
     assert f"Slurm job {number} failed" in run["cause"]["message"]
@@ -221,7 +221,7 @@ def test_a_node_fails(howdah, harsh, requeues):
     with Slurm(howdah, harsh) as slurm:
         client, _ = started(howdah, SAVES_ONCE, "--cores", 6, "--requeues", requeues)
         if requeues:  # so that it goes without a word, as on the node that failed
-            (coordinator,) = named(howdah, "howdah-coord")
+            (coordinator,) = howdah.processes("howdah-coord")
             coordinator.send_signal(signal.SIGSTOP)
             slurm("scontrol", "update", "nodename=node1", "state=down", "reason=test")
             coordinator.kill()

@@ -179,7 +179,8 @@ def test_training_outlives_its_tensorboard(howdah, python):
     run = howdah.start("run", "--tensorboard", "--python", python, *WAIT)
     url_in(run.stderr)
     tensorboards(howdah)[0].kill()
-    assert "without TensorBoard: TensorBoard's Python was killed by" in run.stderr.readline()
+    warning = run.stderr.readline()
+    assert "goes on without TensorBoard: TensorBoard's Python was killed by" in warning
     wait_for(lambda: not list(howdah.store.glob("runs/*/TensorBoard*")))
     howdah.write("go", "")
     assert run.wait(60) == 0
