@@ -158,10 +158,11 @@ static void on_signal(int fd, short what, void *context)
     for (ssize_t i = 0; i < got / (ssize_t)sizeof *signals; i++) {
         /* Before any exit is reported: a process that got the signal too may have exited with 0. */
         if (signals[i].ssi_signo == SIGTERM && warning) {
+            hd_fault_kind kind =
+                self->facts.remote->is_warned_alone ? HD_FAULT_PREEMPTED : HD_FAULT_LOST;
             EACH_AGENT (self, agent)
-                hd_uplink_send_durable(
-                    uplink_of(agent),
-                    HD_MESSAGE(HD_MSG_FAULT, .fault = {.kind = HD_FAULT_LOST, .message = warning}));
+                hd_uplink_send_durable(uplink_of(agent),
+                                       HD_MESSAGE(HD_MSG_FAULT, .fault = {kind, warning}));
         } else if (signals[i].ssi_signo != SIGCHLD && !ending) {
             ending = (int)signals[i].ssi_signo;
         }

@@ -61,8 +61,10 @@ int hd_cli_read_job(const hd_args *args, hd_job *job, hd_error *err)
 
 hd_start_options hd_cli_start_options(const hd_args *args)
 {
-    return (hd_start_options){hd_args_has(args, "dry-run"), hd_args_has(args, "detach"),
-                              hd_args_has(args, "json"), .observer = &hd_live_export};
+    bool lists_objects = hd_args_has(args, "objects");
+    return (hd_start_options){hd_args_has(args, "dry-run") || lists_objects,
+                              hd_args_has(args, "detach"), hd_args_has(args, "json"),
+                              .observer = &hd_live_export, .lists_objects = lists_objects};
 }
 
 int hd_cli_apply_flags(const hd_args *args, hd_job *job, hd_error *err)

@@ -25,6 +25,7 @@
 #define HD_START_FLAGS                                                                             \
     {"detach", 'd', NULL, "print the run's id and leave it running"},                              \
         {"dry-run", 0, NULL, "check the job and print it as resolved"},                            \
+        {"objects", 0, NULL, "a dry run that prints the Kubernetes objects"},                      \
     {                                                                                              \
         "json", 0, NULL, "print the summary as JSON; task lines go to stderr"                      \
     }

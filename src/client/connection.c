@@ -5,7 +5,9 @@
 #include <signal.h>
 #include <string.h>
 
+#include "engine/engine.h"
 #include "protocol/address.h"
+#include "protocol/tls.h"
 #include "record/owner.h"
 
 enum { ANSWER_MS = 3000 };
@@ -15,6 +17,8 @@ struct hd_connection {
     struct event *deadline;
     hd_link *link;
     char *secret;
+    const hd_engine *tunnel_engine;
+    void *tunnel;       /* NULL if the link is direct */
     hd_message **heard; /* the oldest first */
     size_t heard_count;
     bool closed, late;
@@ -45,6 +49,25 @@ static int greet(hd_connection *connection, const char *endpoint, hd_error *err)
                             "reaching the coordinator at %s", endpoint);
 }
 
+static hd_link *link_through_tunnel(hd_connection *connection, const hd_lease *lease, hd_error *err)
+{
+    const hd_engine *engine = hd_engine_find(hd_json_text(lease->handle, "tunnel", ""), err);
+    if (!engine || hd_tls_load(err) < 0)
+        return NULL;
+    if (!engine->open_tunnel) {
+        hd_fail(err, 0, NULL, "the %s engine has no tunnels", engine->name);
+        return NULL;
+    }
+    int fd, port = (int)strtol(strrchr(lease->address, ':') + 1, NULL, 10);
+    connection->tunnel_engine = engine;
+    if (!(connection->tunnel = engine->open_tunnel(lease->handle, port, &fd, err)))
+        return NULL;
+    hd_link *link =
+        hd_link_open(connection->loop, fd, HD_COORDINATOR_TO_CLIENT, on_message, connection);
+    hd_link_secure(link, connection->secret, false);
+    return link;
+}
+
 static int connect_to(hd_connection *connection, const hd_run *run, const hd_lease *lease,
                       hd_error *err)
 {
@@ -56,8 +79,10 @@ static int connect_to(hd_connection *connection, const hd_run *run, const hd_lea
     if (!(connection->loop = hd_loop_new(err)))
         return -1;
     connection->deadline = hd_loop_timer(connection->loop, on_deadline, connection);
-    connection->link = hd_link_connect(connection->loop, lease->address, connection->secret,
-                                       HD_COORDINATOR_TO_CLIENT, on_message, connection, err);
+    connection->link = endpoint && json_object_get(lease->handle, "tunnel")
+                           ? link_through_tunnel(connection, lease, err)
+                           : hd_link_connect(connection->loop, lease->address, connection->secret,
+                                             HD_COORDINATOR_TO_CLIENT, on_message, connection, err);
     return !connection->link ? -1 : endpoint ? greet(connection, endpoint, err) : 0;
 }
 
@@ -84,6 +109,8 @@ void hd_connection_free(hd_connection *connection)
     if (!connection)
         return;
     hd_link_free(connection->link);
+    if (connection->tunnel)
+        connection->tunnel_engine->close_tunnel(connection->tunnel);
     hd_loop_drop(&connection->deadline);
     if (connection->loop)
         event_base_free(connection->loop);

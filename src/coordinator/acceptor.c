@@ -90,15 +90,15 @@ static int make_room(hd_acceptor *self, int slots, hd_error *err)
 }
 
 hd_acceptor *hd_acceptor_open(struct event_base *loop, const hd_job *job, const hd_address *own,
-                              const char *secret, hd_acceptor_handler *handler, void *context,
-                              char **address, hd_error *err)
+                              bool everywhere, const char *secret, hd_acceptor_handler *handler,
+                              void *context, char **address, hd_error *err)
 {
     hd_acceptor *self = HD_NEW(hd_acceptor);
     *self = (hd_acceptor){loop, handler, context, HD_NO_LISTENER};
-    if (secret
-            ? make_room(self, hd_job_pool_size(job), err) < 0 ||
-                  hd_listener_open_tls(&self->listener, own, job->ports, secret, address, err) < 0
-            : hd_listener_open_unix(&self->listener, address, err) < 0) {
+    if (secret ? make_room(self, hd_job_pool_size(job), err) < 0 ||
+                     hd_listener_open_tls(&self->listener, own, everywhere, job->ports, secret,
+                                          address, err) < 0
+               : hd_listener_open_unix(&self->listener, address, err) < 0) {
         hd_acceptor_close(self);
         return NULL;
     }

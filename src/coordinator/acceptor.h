@@ -13,8 +13,8 @@ typedef void hd_acceptor_handler(void *context, hd_link *link, const hd_message 
 /* Listens at `own` if there is a secret, and otherwise on a Unix socket. Sets *address, which the
  * caller frees. Borrows the secret. */
 hd_acceptor *hd_acceptor_open(struct event_base *loop, const hd_job *job, const hd_address *own,
-                              const char *secret, hd_acceptor_handler *handler, void *context,
-                              char **address, hd_error *err);
+                              bool everywhere, const char *secret, hd_acceptor_handler *handler,
+                              void *context, char **address, hd_error *err);
 /* Accepts NULL. */
 void hd_acceptor_close(hd_acceptor *acceptor);
 

@@ -157,6 +157,7 @@ static int start_listening(coordinator *self, hd_error *err)
             : hd_net_interface_address(parts->job->interface, &parts->address, err) < 0)
         return -1;
     self->acceptor = hd_acceptor_open(parts->loop, parts->job, &parts->address,
+                                      self->engine->traits.listens_everywhere,
                                       self->engine->traits.is_remote ? parts->run->secret : NULL,
                                       on_arrival, self, &self->lease.address, err);
     return self->acceptor ? 0 : -1;

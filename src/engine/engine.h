@@ -28,6 +28,14 @@ typedef struct {
     bool has_successors;
     /* Slots go on when their coordinator dies, and a successor takes them over. */
     bool outlives_coordinator;
+    /* The cluster starts and replaces slots by itself. An agent names its slot but no grant, and is
+     * placed when it joins. */
+    bool slots_arrive;
+    /* The coordinator cannot ask the cluster why slots are missing, so a client asks `job_state`.
+     */
+    bool client_explains_waits;
+    /* The coordinator's port is open on all its addresses, since a tunnel ends at its loopback. */
+    bool listens_everywhere;
     /* The memory limit that the cluster sets for a role without --memory; 0 if that is not known.
      */
     int64_t default_mib_per_process;
@@ -72,6 +80,17 @@ typedef struct {
     bool (*has_closed)(const json_t *handle);
     /* Optional. Ends whatever a run left behind when all of its own processes died at once. */
     void (*clean_up)(const hd_run *run, const json_t *handle);
+    /* Optional, where the coordinator cannot ask the cluster. Says why the slot at this place
+     * ended, in words that follow a task's name, and sets *kind; or returns NULL. The caller frees.
+     * The next reader of a finished run asks this, and then calls `clean_up`. */
+    char *(*explain_loss)(const json_t *handle, const char *place, hd_fault_kind *kind);
+    /* Optional, for a handle whose "tunnel" is the engine's name. The first sets *fd to a
+     * non-blocking socket that leads to the coordinator's port, and that the caller closes before
+     * it calls the second. */
+    void *(*open_tunnel)(const json_t *handle, int port, int *fd, hd_error *err);
+    void (*close_tunnel)(void *tunnel);
+    /* Optional. What `submit` would create in the cluster, without secrets. The caller owns it. */
+    json_t *(*list_objects)(const hd_job *job, hd_error *err);
     /* Optional. Without it, `howdah doctor` checks only the cache and the store. */
     const hd_doctor_ops *doctor;
 

@@ -109,6 +109,7 @@ static int start_slot(startup *self, hd_error *err)
         .shares_files = self->shares_files,
         .owns_scratch = self->made.path,
         .warned = node->warned,
+        .is_warned_alone = node->is_warned_alone,
         .wire = node->wire,
     };
     return self->roles->supervise_slot(&(hd_agent_setup){

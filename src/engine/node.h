@@ -37,6 +37,7 @@ typedef struct {
     int64_t patience_ms; /* this and the rest are as in slot.h */
     char *warning;
     const char *warned;
+    bool is_warned_alone;
     void (*wire)(const hd_rank_info *ranks, hd_env *env);
 } hd_node_description;
 

@@ -30,6 +30,7 @@ typedef struct {
     /* NULL if SIGTERM ends the slot. Otherwise SIGTERM is an advance warning, and this is the fault
      * that the agent reports for it. */
     const char *warned;
+    bool is_warned_alone; /* the cluster takes only this slot away, so another is to replace it */
     /* Sets the engine's own variables for a process. May be NULL. */
     void (*wire)(const hd_rank_info *ranks, hd_env *env);
 } hd_remote;

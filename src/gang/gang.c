@@ -10,9 +10,10 @@ enum { STARTUP_TIMEOUTS = 3 };
 typedef struct {
     const hd_role *role;
     bool held, joined, ready;
-    bool ran;    /* processes were started since it was requested */
-    bool absent; /* the attempt has started without it */
-    bool owes;   /* the phase waits for its answer */
+    bool ran;        /* processes were started since it was requested */
+    bool absent;     /* the attempt has started without it */
+    bool owes;       /* the phase waits for its answer */
+    bool is_evicted; /* the cluster has given notice, so it serves no further attempt */
     hd_order order;
     int live; /* processes */
     int64_t deadline_ms;
@@ -156,7 +157,7 @@ static void release(hd_gang *gang, slot_state *slot)
         return;
     emit(gang, HD_DO_RELEASE, slot);
     set_owing(gang, slot, false);
-    slot->held = slot->joined = slot->ran = false;
+    slot->held = slot->joined = slot->ran = slot->is_evicted = false;
     slot->order = HD_ORDER_NONE;
     slot->live = 0;
     gang->broken = true;
@@ -205,6 +206,9 @@ static void open_attempt(hd_gang *gang)
         gang->processes[i] = (process_state){0};
     enter(gang, HD_GATHERING, gang->job->start_timeout_ms);
     emit(gang, HD_DO_OPEN_ATTEMPT, NULL);
+    EACH_SLOT (slot)
+        if (slot->is_evicted)
+            release(gang, slot);
     if (gang->broken && !gang->engine.replaces_slots)
         EACH_SLOT (slot)
             release(gang, slot);
@@ -819,6 +823,8 @@ static void on_answer(hd_gang *gang, slot_state *slot, const hd_event *event)
     hd_event_type type = event->type;
     bool stopping = slot->order == HD_ORDER_STOP || slot->order == HD_ORDER_KILL;
     if (type == HD_ON_FAULT) {
+        slot->is_evicted |= event->fault.kind == HD_FAULT_PREEMPTED && event->fault.proc < 0 &&
+                            gang->engine.replaces_slots;
         on_fault(gang, event->fault);
     } else if (type == HD_ON_CLEARED) {
         on_cleared(gang, process_of(gang, event->slot, event->proc));

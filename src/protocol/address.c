@@ -45,11 +45,11 @@ int hd_listener_open_unix(hd_listener *listener, char **address, hd_error *err)
     return start_listening(listener, *address, err);
 }
 
-int hd_listener_open_tls(hd_listener *listener, const hd_address *own, hd_port_range ports,
-                         const char *secret, char **address, hd_error *err)
+int hd_listener_open_tls(hd_listener *listener, const hd_address *own, bool everywhere,
+                         hd_port_range ports, const char *secret, char **address, hd_error *err)
 {
     if (hd_tls_load(err) < 0 ||
-        hd_port_reserve(own->text, false, ports, 0, &listener->port, err) < 0)
+        hd_port_reserve(own->text, everywhere, ports, 0, &listener->port, err) < 0)
         return -1;
     HD_AUTO(text) char *endpoint = hd_net_endpoint(own->text, listener->port.number);
     *address = hd_format(TLS_SCHEME "%s", endpoint);

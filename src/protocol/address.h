@@ -17,10 +17,10 @@ typedef struct {
 
 #define HD_NO_LISTENER ((hd_listener){-1, HD_NO_PORT})
 
-/* Both set *address, which the caller frees. */
+/* Both set *address, which the caller frees. `everywhere` is as for hd_port_reserve. */
 int hd_listener_open_unix(hd_listener *listener, char **address, hd_error *err);
-int hd_listener_open_tls(hd_listener *listener, const hd_address *own, hd_port_range ports,
-                         const char *secret, char **address, hd_error *err);
+int hd_listener_open_tls(hd_listener *listener, const hd_address *own, bool everywhere,
+                         hd_port_range ports, const char *secret, char **address, hd_error *err);
 
 void hd_listener_close(hd_listener *listener);
 

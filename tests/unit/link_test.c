@@ -33,8 +33,9 @@ static conversation ping(const char *secret, const char *bytes, size_t len)
     struct event_base *loop = hd_loop_new(&err);
     hd_listener listener = HD_NO_LISTENER;
     HD_AUTO(text) char *address = NULL;
-    assert_int_equal(hd_listener_open_tls(&listener, &(hd_address){"127.0.0.1"}, (hd_port_range){0},
-                                          "the secret of the run", &address, &err),
+    assert_int_equal(hd_listener_open_tls(&listener, &(hd_address){"127.0.0.1"}, false,
+                                          (hd_port_range){0}, "the secret of the run", &address,
+                                          &err),
                      0);
     conversation talk = {0};
     hd_link *client = hd_link_connect(loop, address, secret, HD_COORDINATOR_TO_CLIENT, on_message,

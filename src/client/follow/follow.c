@@ -27,7 +27,7 @@ struct hd_follower {
     int64_t seen;  /* after a rewind, how many bytes of events were read before it */
     int attempt, next_attempt;
     bool may_repeat; /* a successor may open an attempt again that the store never had */
-    bool has_stepped, is_behind;
+    bool has_stepped, is_behind, is_gathering;
     hd_stream *order;          /* NULL unless an attempt is being printed */
     hd_log_order_sizes *sizes; /* NULL unless that is from the middle */
     json_t *places;            /* a log's name to its place in logs */
@@ -301,6 +301,8 @@ static int use_event(hd_follower *follower, const char *line, size_t len, hd_err
     bool notice = hd_starts_with(line, "{\"event\":\"notice\"");
     if (follower->prompt && hd_starts_with(line, "{\"event\":\"paused\""))
         hd_prompt_note_breakpoint(follower->prompt);
+    if (opened || closed || hd_starts_with(line, "{\"event\":\"attempt_started\""))
+        follower->is_gathering = opened;
     if (!opened && !closed && !notice)
         return 0;
     HD_AUTO(json) json_t *event = json_loadb(line, len, JSON_ALLOW_NUL, NULL);
@@ -389,6 +391,11 @@ bool hd_follower_converse(hd_follower *follower, int wait_ms)
     bool is_sending = follower->input &&
                       hd_input_feed_run(follower->input, !is_prompting, is_prompting ? 0 : wait_ms);
     return is_prompting || is_sending;
+}
+
+bool hd_follower_is_gathering(const hd_follower *follower)
+{
+    return follower->is_gathering;
 }
 
 bool hd_follower_lost_reader(const hd_follower *follower)

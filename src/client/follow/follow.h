@@ -43,6 +43,9 @@ int hd_follower_finish(hd_follower *follower, hd_error *err);
 /* As hd_say, on a line of its own. */
 void hd_follower_say(hd_follower *follower, const char *fmt, ...) HD_PRINTF(2);
 
+/* Whether the last attempt that was read of has yet to start. */
+bool hd_follower_is_gathering(const hd_follower *follower);
+
 /* Whether the reader of stdout or of stderr has gone, as `head` does. */
 bool hd_follower_lost_reader(const hd_follower *follower);
 bool hd_follower_gave_up(const hd_follower *follower);

@@ -6,6 +6,7 @@
 #include "client/follow/relay.h"
 #include "client/follow/signals.h"
 #include "client/query/reconcile.h"
+#include "engine/engine.h"
 
 enum { SETTLE_MS = 250, STORE_PAUSE_MS = 500, QUEUED_NEWS_MS = 3000, REPEAT_NEWS_MS = 60000 };
 enum { SHORTEST_QUEUED_PAUSE_MS = 25, LONGEST_QUEUED_PAUSE_MS = 3000 };
@@ -18,6 +19,9 @@ typedef struct {
     int64_t start_ms, news_ms;
     int pause_ms;
     bool has_read, cut_off;
+    bool explains_waits;
+    int64_t ask_ms, repeat_ms; /* when to ask why slots are missing, and to say the same again */
+    char *reason;              /* what was said last */
 } watch;
 
 /* A store that was there once is waited for. */
@@ -57,6 +61,25 @@ static int wait_in_queue(watch *self, const json_t *summary, hd_error *err)
     return tend(self, summary, err);
 }
 
+static void explain_wait(watch *self)
+{
+    int64_t now_ms = hd_clock_steady_ms();
+    bool is_waiting = self->explains_waits && hd_follower_is_gathering(self->follower);
+    if (!is_waiting || !self->ask_ms)
+        self->ask_ms = is_waiting ? now_ms + QUEUED_NEWS_MS : 0;
+    if (!is_waiting || now_ms < self->ask_ms)
+        return;
+    hd_error ignored; /* the next look at the record reports it */
+    HD_AUTO(json) json_t *summary = hd_reconcile(self->relay.run, &ignored);
+    const char *reason = hd_json_text(summary, "diagnostics", NULL);
+    self->ask_ms = hd_clock_steady_ms() + QUEUED_NEWS_MS;
+    if (!reason || (hd_equal(reason, self->reason) && now_ms < self->repeat_ms))
+        return;
+    hd_follower_say(self->follower, "waiting for the cluster: %s", reason);
+    hd_replace(&self->reason, reason);
+    self->repeat_ms = now_ms + REPEAT_NEWS_MS;
+}
+
 /* Until it is time to see whether the run has ended, which a coordinator that answers has not. */
 static int print_for_a_while(watch *self, hd_error *err)
 {
@@ -68,6 +91,7 @@ static int print_for_a_while(watch *self, hd_error *err)
         int found = hd_follower_step(self->follower, err);
         if ((found < 0 && bear(self, err) < 0) || tend(self, NULL, err) < 0)
             return -1;
+        explain_wait(self);
         if (relay->broke)
             hd_follower_rewind(self->follower);
         relay->broke = false;
@@ -88,6 +112,7 @@ static void hd_drop_watch(watch *self)
 {
     hd_follower_free(self->follower);
     hd_drop_relay(&self->relay);
+    free(self->reason);
 }
 
 json_t *hd_watch_run(hd_run *run, const hd_follow_options *options, hd_watch_tend *tender,
@@ -105,6 +130,9 @@ json_t *hd_watch_run(hd_run *run, const hd_follow_options *options, hd_watch_ten
             continue;
         self.has_read = true;
         self.cut_off = false;
+        self.explains_waits =
+            options->narrate &&
+            hd_engine_traits_of(hd_json_text(summary, "engine", NULL)).client_explains_waits;
         if (hd_follower_lost_reader(self.follower))
             return HD_TAKE(summary);
         if (hd_summary_is_final(summary))

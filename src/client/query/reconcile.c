@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "client/query/review.h"
 #include "engine/engine.h"
 #include "record/endpoint.h"
 #include "record/lease.h"
@@ -151,6 +152,8 @@ json_t *hd_reconcile(const hd_run *run, hd_error *err)
         return NULL;
     json_t *summary =
         hd_summary_is_final(stored) ? json_incref(stored) : settle_unfinished(run, stored, err);
+    if (hd_summary_is_final(stored))
+        hd_review(run, summary);
     if (summary && hd_summary_is_final(summary))
         deliver_spool(run);
     if (summary)

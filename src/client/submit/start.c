@@ -145,6 +145,17 @@ static void await_notification(const hd_engine *engine, const hd_notifier *notif
                is_done ? "" : "; Howdah keeps trying in the background");
 }
 
+static int print_objects(const hd_engine *engine, const hd_job *job, hd_error *err)
+{
+    if (!engine->list_objects)
+        return hd_refuse(err, "leave out --objects", "the %s engine creates no objects",
+                         engine->name);
+    HD_AUTO(json) json_t *objects = engine->list_objects(job, err);
+    if (objects)
+        hd_json_print(objects);
+    return objects ? 0 : -1;
+}
+
 int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
 {
     HD_AUTO(job) hd_job *earlier = NULL;
@@ -169,6 +180,8 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
     if (options.dry_run) {
         if (hd_store_check(job->store, err) < 0)
             return -1;
+        if (options.lists_objects)
+            return print_objects(engine, job, err);
         HD_AUTO(json) json_t *resolved = hd_job_to_json(job);
         if (options.json)
             hd_json_print(resolved);

@@ -19,6 +19,7 @@ typedef struct {
     const hd_start_observer *observer; /* may be NULL */
     const hd_run *resumed;             /* a sweep whose search this job carries on; may be NULL */
     bool offers_input; /* on this machine, the first task gets our input unless --stdin names one */
+    bool lists_objects; /* a dry run prints what the engine would create, in place of the job */
 } hd_start_options;
 
 /* Resolves and checks the job, starts it, and unless detached follows it to its end. Returns

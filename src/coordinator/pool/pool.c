@@ -206,7 +206,8 @@ static bool expects(const hd_slot_pool *self, const hd_message *joined)
     if (!hd_slot_pool_fits(self, joined))
         return false;
     const slot_state *state = &self->states[joined->slot];
-    return state->is_held && joined->grant == state->requests &&
+    return state->is_held &&
+           (joined->grant == state->requests || self->engine->traits.slots_arrive) &&
            (!self->engine->traits.is_remote || hd_equal(state->place, joined->place.place));
 }
 
@@ -228,8 +229,33 @@ static void report_join(const hd_slot_pool *self, int slot, hd_message joined)
     self->listener(self->context, &joined);
 }
 
+/* Whether the agent is new, and was started by the cluster without being asked for. */
+static bool is_arrival(const hd_slot_pool *self, const hd_message *joined)
+{
+    return self->engine->traits.slots_arrive && hd_slot_pool_fits(self, joined) &&
+           joined->attempt < 0 && joined->place.place &&
+           !hd_equal(self->states[joined->slot].place, joined->place.place);
+}
+
+/* False if its slot is not asked for yet. */
+static bool place_arrival(hd_slot_pool *self, const hd_message *joined)
+{
+    const slot_state *state = &self->states[joined->slot];
+    if (state->place)
+        hd_slot_pool_lose(self, state->slot, HD_FAULT_LOST,
+                          "was lost: the cluster has started another in its place");
+    if (!state->is_held || state->place)
+        return false;
+    hd_slot_pool_place(self, state->slot, joined->place.place, joined->place.host);
+    return true;
+}
+
 void hd_slot_pool_admit(hd_slot_pool *self, hd_link *link, const hd_message *joined)
 {
+    if (is_arrival(self, joined) && !place_arrival(self, joined)) {
+        hd_link_free(link); /* it tries again */
+        return;
+    }
     if (!expects(self, joined)) {
         dismiss(self, link);
         return;

@@ -154,8 +154,9 @@ static void count_usage(hd_sweep_runner *self, const hd_message *message)
 static bool is_about_trial(const hd_message *message)
 {
     /* An agent reports a cluster's warning that it is taking the slot away as a fault. */
-    bool is_about_slot = message->kind == HD_MSG_SAVED ||
-                         (message->kind == HD_MSG_FAULT && message->fault.kind == HD_FAULT_LOST);
+    bool is_warning = message->kind == HD_MSG_FAULT && (message->fault.kind == HD_FAULT_LOST ||
+                                                        message->fault.kind == HD_FAULT_PREEMPTED);
+    bool is_about_slot = message->kind == HD_MSG_SAVED || is_warning;
     return message->turn && !is_about_slot;
 }
 

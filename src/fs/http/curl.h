@@ -12,7 +12,7 @@
 #define HD_CURL_SYMBOLS(X) \
     X(curl_global_init) X(curl_easy_init) X(curl_easy_reset) X(curl_easy_setopt) \
     X(curl_easy_perform) X(curl_easy_strerror) X(curl_slist_append) X(curl_slist_free_all) \
-    X(curl_getdate)
+    X(curl_getdate) X(curl_easy_send) X(curl_easy_recv) X(curl_easy_getinfo) X(curl_easy_cleanup)
 /* clang-format on */
 HD_LATE_DECLARE(curl, HD_CURL_SYMBOLS)
 

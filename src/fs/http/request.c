@@ -171,6 +171,29 @@ static void set_connection(CURL *handle, const hd_request *request, int64_t pati
         SET(CAINFO, bundle);
 }
 
+/* Returns a list that must outlive the transfer, or NULL. */
+static struct curl_slist *set_access(CURL *handle, const hd_server_access *access)
+{
+    if (!access)
+        return NULL;
+    if (access->authorities) {
+        SET(CAINFO, access->authorities);
+        SET(CAPATH, NULL);
+    }
+    SET(SSLCERT, access->certificate);
+    SET(SSLKEY, access->key);
+    SET(SSL_VERIFYPEER, (long)!access->skips_verification);
+    SET(SSL_VERIFYHOST, access->skips_verification ? 0L : 2L);
+    if (access->proxy)
+        SET(PROXY, access->proxy);
+    if (!access->endpoint)
+        return NULL;
+    HD_AUTO(text) char *rule = hd_format("::%s", access->endpoint);
+    struct curl_slist *rules = hd_must(hd_curl.curl_slist_append(NULL, rule));
+    SET(CONNECT_TO, rules);
+    return rules;
+}
+
 static void set_exchange(CURL *handle, exchange *x)
 {
     const hd_request *request = x->request;
@@ -287,12 +310,14 @@ int hd_request_send(const hd_request *request, hd_reply *reply, hd_error *err)
     char detail[CURL_ERROR_SIZE] = "";
     struct curl_slist *headers = header_list(request);
     set_connection(handle, request, x.patience_ms);
+    struct curl_slist *rules = set_access(handle, request->access);
     set_exchange(handle, &x);
     SET(HTTPHEADER, headers);
     SET(ERRORBUFFER, detail);
     CURLcode code = perform(handle);
     hd_curl_return(handle);
     hd_curl.curl_slist_free_all(headers);
+    hd_curl.curl_slist_free_all(rules);
 
     if (reply->status)
         hd_curl_note_reached(host);
@@ -302,4 +327,27 @@ int hd_request_send(const hd_request *request, hd_reply *reply, hd_error *err)
         return -1;
     /* A server may refuse an upload and hang up while we still send. The refusal counts. */
     return code == CURLE_OK || reply->status >= 400 ? 0 : explain(&x, code, detail);
+}
+
+void *hd_request_connect(const hd_request *request, hd_error *err)
+{
+    CURL *idle = hd_curl_borrow(err); /* which starts the library */
+    if (!idle)
+        return NULL;
+    hd_curl_return(idle);
+    CURL *handle = hd_must(hd_curl.curl_easy_init());
+    set_connection(handle, request, CONNECT_MS);
+    struct curl_slist *rules = set_access(handle, request->access);
+    SET(CONNECT_ONLY, 1L);
+    SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    SET(HTTPPROXYTUNNEL, 1L);
+    CURLcode code = perform(handle);
+    SET(CONNECT_TO, NULL);
+    hd_curl.curl_slist_free_all(rules);
+    if (code == CURLE_OK)
+        return handle;
+    hd_curl.curl_easy_cleanup(handle);
+    HD_AUTO(text) char *host = hd_request_host(request->url);
+    explain(&(exchange){.host = host, .err = err}, code, "");
+    return NULL;
 }

@@ -36,6 +36,16 @@ typedef struct {
     void *context;
 } hd_receiver;
 
+/* How to reach a server that has settings of its own, in place of the machine's. Any may be NULL.
+ */
+typedef struct {
+    const char *authorities;       /* a PEM file; no others are then trusted */
+    const char *certificate, *key; /* the client's, as PEM files */
+    const char *proxy;
+    const char *endpoint; /* the "host:port" to connect to, whatever the URL names */
+    bool skips_verification;
+} hd_server_access;
+
 typedef struct {
     const char *method, *url;
     const hd_strings *headers; /* "Name: value"; may be NULL, as may the next three */
@@ -46,12 +56,17 @@ typedef struct {
     bool follow;    /* follow redirects */
     bool direct;    /* ignore the proxy variables */
     bool tidying;   /* clears up after a failure: goes on after an interrupt, but not for long */
+    const hd_server_access *access; /* may be NULL */
 } hd_request;
 
 /* Sends the request. Any reply counts as a success here. If there is none, the error names the host
  * but nothing else of the URL, and its cause tells the kind: see hd_retry_again. The caller drops
  * the reply. */
 int hd_request_send(const hd_request *request, hd_reply *reply, hd_error *err);
+
+/* Only connects to the request's server, for a protocol that takes over from HTTP/1.1. Returns a
+ * handle for curl_easy_send and curl_easy_recv, which the caller cleans up. */
+void *hd_request_connect(const hd_request *request, hd_error *err);
 
 /* "host:port" of a URL. The caller frees. */
 char *hd_request_host(const char *url);
