@@ -12,6 +12,7 @@
 
 #include "base/late.h"
 #include "base/memory.h"
+#include "base/text.h"
 
 #define HD_OPENSSL_SYMBOLS(X)                                                                      \
     X(HMAC)                                                                                        \
@@ -112,6 +113,14 @@ void *hd_base64_decode(const char *text, size_t *len)
     int padded_len = hd_openssl.EVP_DecodeBlock(bytes, (const unsigned char *)text, (int)text_len);
     *len = padded_len - padding;
     return padding > 2 || padded_len < (int)padding ? NULL : HD_TAKE(bytes);
+}
+
+void *hd_base64url_decode(const char *text, size_t *len)
+{
+    HD_AUTO(text) char *padded = hd_format("%s%.*s", text, (int)(-strlen(text) % 4), "===");
+    for (char *at = padded; *at; at++)
+        *at = *at == '-' ? '+' : *at == '_' ? '/' : *at;
+    return hd_base64_decode(padded, len);
 }
 
 hd_md5 hd_md5_of(const void *bytes, size_t len)

@@ -38,5 +38,7 @@ char *hd_md5_base64(const void *bytes, size_t len);
 
 /* Decodes base64. Returns NULL if the text is not valid. The caller frees. */
 void *hd_base64_decode(const char *text, size_t *len);
+/* The same for the form that is safe in URLs, which has no padding. */
+void *hd_base64url_decode(const char *text, size_t *len);
 
 #endif

@@ -2,15 +2,14 @@
 
 #include <errno.h>
 #include <string.h>
-#include <strings.h>
 
 #include "fs/driver.h"
 #include "fs/http/retry.h"
+#include "fs/http/spnego.h"
 #include "fs/webhdfs/refusal.h"
 #include "fs/webhdfs/service.h"
 
 #define API "/webhdfs/v1"
-#define COOKIE "hadoop.auth="
 
 /* The state of one call to one NameNode. */
 typedef struct {
@@ -67,27 +66,6 @@ static char *namenode_url(const visit *at, const char *user)
     return hd_strings_join(&parts, "&");
 }
 
-static bool wants_ticket(const hd_reply *reply)
-{
-    for (size_t i = 0; reply->status == 401 && i < reply->headers.count; i += 2)
-        if (strcasecmp(reply->headers.items[i], "WWW-Authenticate") == 0 &&
-            hd_starts_with(reply->headers.items[i + 1], "Negotiate"))
-            return true;
-    return false;
-}
-
-static void keep_cookie(const visit *at)
-{
-    const hd_strings *headers = &at->reply->headers;
-    for (size_t i = 0; i < headers->count; i += 2) {
-        const char *value = headers->items[i + 1];
-        if (strcasecmp(headers->items[i], "Set-Cookie") == 0 && hd_starts_with(value, COOKIE)) {
-            HD_AUTO(text) char *cookie = hd_copy_part(value, strcspn(value, ";"));
-            hd_hdfs_service_set_cookie(at->service, at->web, cookie);
-        }
-    }
-}
-
 /* A ticket is offered only when asked for, and buys a cookie that serves until it is refused. */
 static int ask_namenode(const visit *at, hd_error *err)
 {
@@ -95,13 +73,14 @@ static int ask_namenode(const visit *at, hd_error *err)
     HD_AUTO(text) char *url = namenode_url(at, cookie ? NULL : at->service->user);
     if (send_to(at, (hd_request){.url = url}, cookie, err) < 0)
         return -1;
-    if (at->token || !wants_ticket(at->reply))
+    if (at->token || !hd_reply_wants_ticket(at->reply))
         return 0;
     HD_AUTO(text) char *nameless_url = namenode_url(at, NULL);
     if (send_to(at, (hd_request){.url = nameless_url, .negotiate = true}, NULL, err) < 0)
         return at->reply->kerberos_failure ? 0 : -1;
-    if (at->reply->status != 401)
-        keep_cookie(at);
+    HD_AUTO(text) char *given = hd_reply_login_cookie(at->reply);
+    if (given && at->reply->status != 401)
+        hd_hdfs_service_set_cookie(at->service, at->web, given);
     return 0;
 }
 

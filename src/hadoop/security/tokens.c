@@ -45,11 +45,8 @@ hd_token *hd_token_from_url(const char *text, hd_error *err)
 {
     if (hd_crypto_load(err) < 0)
         return NULL;
-    HD_AUTO(text) char *padded = hd_format("%s%.*s", text, (int)(-strlen(text) % 4), "===");
-    for (char *at = padded; *at; at++)
-        *at = *at == '-' ? '+' : *at == '_' ? '/' : *at;
     size_t len;
-    HD_AUTO(memory) unsigned char *bytes = hd_base64_decode(padded, &len);
+    HD_AUTO(memory) unsigned char *bytes = hd_base64url_decode(text, &len);
     hd_token token;
     if (bytes && hd_take_token(&(hd_bytes){bytes, len}, &token))
         return hd_token_copy(&token);
