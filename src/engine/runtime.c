@@ -10,9 +10,9 @@
 #include "env/self.h"
 #include "fs/fs.h"
 
-/* YARN knows no zstd, and gzip costs more time at both ends than it saves on a cluster's network.
- */
-#define SUFFIX ".tar"
+typedef struct {
+    const char *dir_url, *suffix;
+} destination;
 
 void hd_drop_runtime(hd_runtime *runtime)
 {
@@ -22,15 +22,15 @@ void hd_drop_runtime(hd_runtime *runtime)
 
 /* Clients that race each leave a copy under a name of its own. All later ones take the oldest,
  * so nodes are asked for one. Returns 1 if there is any, else 0 or -1. */
-static int find(const char *dir_url, const char *digest, hd_runtime *runtime, hd_error *err)
+static int find(destination to, const char *digest, hd_runtime *runtime, hd_error *err)
 {
-    HD_AUTO(text) char *folder = hd_format("%s/%s", dir_url, digest);
+    HD_AUTO(text) char *folder = hd_format("%s/%s", to.dir_url, digest);
     HD_AUTO(listing) hd_fs_listing copies = {0};
     if (hd_fs_list(folder, &copies, err) < 0)
         return err->cause == ENOENT ? 0 : -1;
     const hd_fs_entry *oldest = NULL;
     for (size_t i = 0; i < copies.count; i++)
-        if (hd_ends_with(copies.entries[i].name, SUFFIX) &&
+        if (hd_ends_with(copies.entries[i].name, to.suffix) &&
             (!oldest || copies.entries[i].mtime_ms < oldest->mtime_ms))
             oldest = &copies.entries[i];
     if (oldest)
@@ -39,15 +39,14 @@ static int find(const char *dir_url, const char *digest, hd_runtime *runtime, hd
     return oldest != NULL;
 }
 
-static int send_copy(int fd, const char *dir_url, const char *digest, hd_runtime *runtime,
-                     hd_error *err)
+static int send_copy(int fd, destination to, const char *digest, hd_runtime *runtime, hd_error *err)
 {
     char name[9];
     hd_random_name(name, sizeof name);
-    HD_AUTO(text) char *url = hd_format("%s/%s/howdah-%s" SUFFIX, dir_url, digest, name);
+    HD_AUTO(text) char *url = hd_format("%s/%s/howdah-%s%s", to.dir_url, digest, name, to.suffix);
     hd_fs_source source = {.fd = fd, .size = lseek(fd, 0, SEEK_END)};
     hd_fs_entry sent;
-    if (hd_fs_mkdir(dir_url, 0700, err) < 0 || hd_fs_write(url, &source, 0600, err) < 0 ||
+    if (hd_fs_mkdir(to.dir_url, 0700, err) < 0 || hd_fs_write(url, &source, 0600, err) < 0 ||
         hd_fs_stat(url, &sent, err) < 0)
         return -1;
     *runtime = (hd_runtime){HD_TAKE(url), sent.size, sent.mtime_ms};
@@ -55,7 +54,7 @@ static int send_copy(int fd, const char *dir_url, const char *digest, hd_runtime
 }
 
 /* The memo is a stat cache of the files that went into the archive, with its digest as the note. */
-static int publish_anew(const hd_cache *cache, const char *memo, const char *dir_url,
+static int publish_anew(const hd_cache *cache, const char *memo, destination to,
                         hd_runtime *runtime, hd_error *err)
 {
     HD_AUTO(plan) hd_plan plan = {0};
@@ -64,11 +63,11 @@ static int publish_anew(const hd_cache *cache, const char *memo, const char *dir
         return -1;
     hd_layer_content content = {&plan, plan.items, plan.count};
     hd_layer layer;
-    if (hd_layer_write(&content, fd, SUFFIX, &layer, err) < 0 ||
+    if (hd_layer_write(&content, fd, to.suffix, &layer, err) < 0 ||
         hd_stat_cache_save(&plan.stat_cache, layer.digest.hex, memo, err) < 0)
         return -1;
-    int found = find(dir_url, layer.digest.hex, runtime, err);
-    return found ? HD_MIN(found, 0) : send_copy(fd, dir_url, layer.digest.hex, runtime, err);
+    int found = find(to, layer.digest.hex, runtime, err);
+    return found ? HD_MIN(found, 0) : send_copy(fd, to, layer.digest.hex, runtime, err);
 }
 
 static int memo_name(hd_digest *name, hd_error *err)
@@ -81,7 +80,7 @@ static int memo_name(hd_digest *name, hd_error *err)
     return hd_digest_of(key, strlen(key), name, err);
 }
 
-static int publish(const char *dir_url, hd_runtime *runtime, hd_error *err)
+static int publish(destination to, hd_runtime *runtime, hd_error *err)
 {
     hd_digest name;
     HD_AUTO(cache) hd_cache *cache = hd_cache_open(err);
@@ -94,13 +93,23 @@ static int publish(const char *dir_url, hd_runtime *runtime, hd_error *err)
     HD_AUTO(text) char *memo = hd_cache_path(cache, "memos", name.hex, "");
     HD_AUTO(stat_cache) hd_stat_cache stat_cache = {0};
     int found = hd_stat_cache_load(&stat_cache, memo) && hd_stat_cache_holds(&stat_cache, "/")
-                    ? find(dir_url, stat_cache.note, runtime, err)
+                    ? find(to, stat_cache.note, runtime, err)
                     : 0;
-    return found ? HD_MIN(found, 0) : publish_anew(cache, memo, dir_url, runtime, err);
+    return found ? HD_MIN(found, 0) : publish_anew(cache, memo, to, runtime, err);
 }
 
-int hd_runtime_publish(const char *dir_url, hd_runtime *runtime, hd_error *err)
+int hd_runtime_publish_as(const char *dir_url, const char *suffix, hd_runtime *runtime,
+                          hd_error *err)
 {
     *runtime = (hd_runtime){0};
-    return publish(dir_url, runtime, err) < 0 ? hd_wrap(err, "sending Howdah to %s", dir_url) : 0;
+    return publish((destination){dir_url, suffix}, runtime, err) < 0
+               ? hd_wrap(err, "sending Howdah to %s", dir_url)
+               : 0;
+}
+
+/* YARN knows no zstd, and gzip costs more time at both ends than it saves on a cluster's network.
+ */
+int hd_runtime_publish(const char *dir_url, hd_runtime *runtime, hd_error *err)
+{
+    return hd_runtime_publish_as(dir_url, ".tar", runtime, err);
 }

@@ -16,6 +16,10 @@ typedef struct {
  * STORE/runtimes, so that is the directory to give if the store is on HDFS. */
 int hd_runtime_publish(const char *dir_url, hd_runtime *runtime, hd_error *err);
 
+/* The same in the format that a suffix such as ".tar.gz" names. */
+int hd_runtime_publish_as(const char *dir_url, const char *suffix, hd_runtime *runtime,
+                          hd_error *err);
+
 /* Accepts {0}. */
 void hd_drop_runtime(hd_runtime *runtime);
 
