@@ -1,7 +1,7 @@
 #include "engine/hadoop.h"
 
 #include "fs/fs.h"
-#include "fs/webhdfs/home.h"
+#include "fs/hdfs/home.h"
 #include "hadoop/security/kerberos.h"
 
 #define FIELD(type, field) HD_GROUP_FIELD(type, hd_hadoop_options, field)

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "fs/driver.h"
 
-static const hd_fs_driver *const drivers[] = {&hd_fs_local, &hd_fs_webhdfs, &hd_fs_viewfs,
-                                              &hd_fs_s3, &hd_fs_http};
+static const hd_fs_driver *const drivers[] = {&hd_fs_local, &hd_fs_hdfs, &hd_fs_viewfs, &hd_fs_s3,
+                                              &hd_fs_http};
 
 static const hd_fs_driver *find_driver(const hd_url *url, hd_error *err)
 {

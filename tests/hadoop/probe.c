@@ -3,9 +3,11 @@
  * Each line of input is a JSON object with "do", and is answered by one that has the result or
  * "error", "hint" and "cause". Bytes are in base64. */
 #include "base/crypto.h"
+#include "base/file.h"
 #include "base/json.h"
-#include "fs/webhdfs/home.h"
-#include "fs/webhdfs/tokens.h"
+#include "fs/hdfs/home.h"
+#include "fs/hdfs/tokens.h"
+#include "fs/range.h"
 #include "hadoop/config/config.h"
 #include "hadoop/rpc/manager.h"
 #include "hadoop/security/kerberos.h"
@@ -131,14 +133,24 @@ static json_t *do_export(const json_t *order, hd_error *err)
     return take_text(hd_hadoop_config_export(err));
 }
 
+static json_t *do_append(const json_t *order, hd_error *err)
+{
+    size_t len;
+    HD_AUTO(text)
+    char *bytes = hd_file_read(hd_json_text(order, "path", ""), SIZE_MAX / 2, &len, err);
+    return bytes && hd_fs_append(hd_json_text(order, "url", ""), bytes, len, err) == 0 ? json_true()
+                                                                                       : NULL;
+}
+
 static json_t *obey(const json_t *order, hd_error *err)
 {
     static const struct {
         const char *name;
         json_t *(*run)(const json_t *order, hd_error *err);
     } orders[] = {
-        {"manager", do_manager}, {"connect", do_connect}, {"call", do_call}, {"threw", do_threw},
-        {"log_in", do_log_in},   {"tokens", do_tokens},   {"home", do_home}, {"export", do_export},
+        {"manager", do_manager}, {"connect", do_connect}, {"call", do_call},
+        {"threw", do_threw},     {"log_in", do_log_in},   {"tokens", do_tokens},
+        {"home", do_home},       {"export", do_export},   {"append", do_append},
     };
     for (size_t i = 0; i < HD_COUNT(orders); i++)
         if (hd_equal(orders[i].name, hd_json_text(order, "do", "")))

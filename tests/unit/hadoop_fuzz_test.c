@@ -179,7 +179,7 @@ TEST(challenges)
         hd_put_bytes(&challenge, hd_bytes_of(CHALLENGE));
         mutate(&challenge);
         hd_mechanism *digest =
-            hd_digest_md5_new(&token, "/", &(hd_protections){{1 << random_below(3)}}, &err);
+            hd_digest_md5_new(&token, "/", &(hd_protections){{1 << random_below(3)}, "key"}, &err);
         accepted += digest->step(digest, fitted(&challenge), &response, &err) == 0;
         digest->step(digest, hd_packet_bytes(&challenge), &response, &err);
         assert_false(digest->complete);
@@ -206,7 +206,7 @@ TEST(replies_split_across_wraps)
             if (hd_take_bytes(&rest, random_below(20), &part))
                 put_sasl(&script, HD_SASL_WRAP, part);
         HD_AUTO(fd) int server = -1;
-        hd_frames frames = {connection_saying(&script, &server), 60000,
+        hd_frames frames = {connection_saying(&script, &server), 60000, NULL,
                             &(hd_mechanism){.unwrap = unwrap_nothing}};
         HD_AUTO(proto)
         void *reply = hd_frames_receive(&frames, 0, &hd__rpc__user__descriptor, &err);

@@ -7,7 +7,7 @@
 #include "engine/yarn/localize.h"
 #include "engine/yarn/tokens.h"
 #include "fs/fs.h"
-#include "fs/webhdfs/tokens.h"
+#include "fs/hdfs/tokens.h"
 #include "hadoop/security/kerberos.h"
 #include "hadoop/security/mechanism.h"
 #include "record/run.h"
@@ -43,7 +43,8 @@ static int check_configuration(hd_doctor *doctor, const hd_job *job, hd_error *e
     HD_AUTO(manager) hd_manager *clients = config ? hd_manager_new(HD_MANAGER_CLIENTS, err) : NULL;
     HD_AUTO(manager)
     hd_manager *scheduler = clients ? hd_manager_new(HD_MANAGER_SCHEDULER, err) : NULL;
-    if (!scheduler || hd_protections_read(config, &(hd_protections){0}, err) < 0)
+    if (!scheduler ||
+        hd_protections_read(config, "hadoop.rpc.protection", &(hd_protections){0}, err) < 0)
         return -1;
     HD_AUTO(text) char *renewer = hd_kerberos_is_required() ? hd_manager_principal(err) : NULL;
     if (hd_kerberos_is_required() && !renewer)

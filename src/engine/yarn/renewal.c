@@ -8,7 +8,7 @@
 #include "engine/yarn/container.h"
 #include "engine/yarn/keytab.h"
 #include "engine/yarn/tokens.h"
-#include "fs/webhdfs/tokens.h"
+#include "fs/hdfs/tokens.h"
 #include "hadoop/security/kerberos.h"
 
 enum { SHORTEST_PAUSE_MS = 1000, LONGEST_RETRY_MS = 300000 };

@@ -6,7 +6,7 @@
 #include "base/units.h"
 #include "engine/hadoop.h"
 #include "engine/yarn/container.h"
-#include "fs/webhdfs/tokens.h"
+#include "fs/hdfs/tokens.h"
 #include "hadoop/config/config.h"
 #include "hadoop/rpc/manager.h"
 #include "hadoop/security/kerberos.h"

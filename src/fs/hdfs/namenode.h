@@ -20,6 +20,8 @@ void *hd_namenode_call(hd_hdfs *hdfs, const char *method, const ProtobufCMessage
 int hd_namenode_do(hd_hdfs *hdfs, const char *method, const ProtobufCMessage *request,
                    hd_call_flags flags, hd_error *err);
 
+enum { HD_HDFS_DIRECTORY = 1 }; /* a status's type */
+
 /* The cause is ENOENT if nothing has this path. */
 Hd__Hdfs__Status *hd_namenode_status(hd_hdfs *hdfs, const char *path, hd_error *err);
 /* The same, and for a file with the locations of its blocks. */

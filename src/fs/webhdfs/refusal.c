@@ -5,64 +5,14 @@
 
 #include "base/json.h"
 #include "fs/driver.h"
-
-#define TOKEN_HINT                                                                                 \
-    "the token in HADOOP_TOKEN_FILE_LOCATION is no longer good: get a new one, or unset it and "   \
-    "run kinit"
-#define OWNER_HINT                                                                                 \
-    "check the owner and mode with `howdah fs ls`; you act as HADOOP_USER_NAME, or as your "       \
-    "Kerberos principal"
-
-/* The first that fits counts. Some exceptions arrive wrapped, and only the message tells. */
-static const struct {
-    const char *exception, *in_message;
-    int cause;
-    const char *hint;
-} meanings[] = {
-    {"StandbyException", NULL, EAGAIN,
-     "no NameNode is active: see `hdfs haadmin -getAllServiceState`"},
-    {"SecurityException", "StandbyException", EAGAIN},
-    {"ObserverRetryOnActiveException", NULL, EAGAIN},
-    {"RetriableException", NULL, EAGAIN},
-    {"SafeModeException", NULL, EAGAIN},
-    {"IOException", "in startup mode", EAGAIN},
-    {"IOException", "Failed to find datanode", EAGAIN},
-    {"FileNotFoundException", "is not a file", EISDIR},
-    {"FileNotFoundException", NULL, ENOENT},
-    {"ParentNotDirectoryException", NULL, ENOTDIR},
-    {"AccessControlException", "is not a directory", ENOTDIR},
-    {"AccessControlException", NULL, EACCES, OWNER_HINT},
-    {"InvalidToken", NULL, EACCES, TOKEN_HINT},
-    {"SecurityException", "InvalidToken", EACCES, TOKEN_HINT},
-    {"SecurityException", NULL, EACCES},
-    {"AuthorizationException", NULL, EACCES},
-    {"FileAlreadyExistsException", NULL, EEXIST},
-    {"IOException", "must both be directories", EISDIR},
-    {"PathIsNotEmptyDirectoryException", NULL, ENOTEMPTY},
-    {"DSQuotaExceededException", NULL, EDQUOT, "free some space, or ask for a larger quota"},
-    {"NSQuotaExceededException", NULL, EDQUOT, "remove some files, or ask for a larger quota"},
-    {"InvalidPathException", NULL, EINVAL},
-    {"IllegalArgumentException", NULL, EINVAL},
-    {"PathComponentTooLongException", NULL, ENAMETOOLONG},
-};
+#include "fs/hdfs/exception.h"
 
 static void explain_exception(const hd_reply *reply, const json_t *remote, const char *token,
                               hd_error *err)
 {
     const char *exception = hd_json_text(remote, "exception", "");
     const char *message = hd_json_text(remote, "message", "");
-    int cause = reply->status >= 500 ? EAGAIN : EIO;
-    const char *hint = NULL;
-    for (size_t i = 0; i < HD_COUNT(meanings); i++) {
-        if (hd_equal(meanings[i].exception, exception) &&
-            (!meanings[i].in_message || strstr(message, meanings[i].in_message))) {
-            cause = meanings[i].cause;
-            hint = meanings[i].hint;
-            break;
-        }
-    }
-    /* A Java stack may follow the first line. */
-    hd_fs_fail_as(err, cause, hint, "%.*s (%s)", (int)strcspn(message, "\n"), message, exception);
+    hd_hdfs_explain(exception, message, reply->status >= 500 ? EAGAIN : EIO, err);
     hd_fs_hide(err, token);
 }
 
@@ -80,7 +30,7 @@ void hd_webhdfs_explain(const hd_reply *reply, const char *address, const char *
     else if (remote)
         explain_exception(reply, remote, token, err);
     else if (cause == EACCES)
-        hd_fs_fail_as(err, cause, token ? TOKEN_HINT : "run kinit, or set HADOOP_USER_NAME",
+        hd_fs_fail_as(err, cause, token ? HD_HDFS_TOKEN_HINT : "run kinit, or set HADOOP_USER_NAME",
                       "%s did not accept us: HTTP %ld", host, reply->status);
     else if (cause == EAGAIN)
         hd_fs_fail_as(err, cause, NULL, "%s answered HTTP %ld", host, reply->status);

@@ -4,9 +4,8 @@
 
 /* The hint for an address that does not serve WebHDFS. */
 #define HD_WEBHDFS_OFF_HINT                                                                        \
-    "Howdah reaches HDFS through WebHDFS: check dfs.webhdfs.enabled and "                          \
-    "dfs.namenode.http-address, "                                                                  \
-    "or use an HttpFS gateway, as in webhdfs://GATEWAY:14000/path"
+    "write hdfs:// for HDFS's own protocols, check dfs.webhdfs.enabled and "                       \
+    "dfs.namenode.http-address, or use an HttpFS gateway, as in webhdfs://GATEWAY:14000/path"
 
 /* Sets the error that a reply from this address stands for. The token, which may be NULL, is the
  * one that was sent. */

@@ -23,19 +23,20 @@ static int read_umask(const hd_hadoop_config *config, hd_error *err)
     return text && strpbrk(text, "+-=") ? ~mode & 0777 : mode;
 }
 
-static char *read_create_options(const hd_hadoop_config *config, hd_error *err)
+static int read_layout(const hd_hadoop_config *config, int64_t *copies, int64_t *block,
+                       hd_error *err)
 {
     HD_AUTO(text) char *copies_text = hd_hadoop_get(config, "dfs.replication");
     HD_AUTO(text) char *block_text = hd_hadoop_get(config, "dfs.blocksize");
-    int64_t copies = 0, block = 0;
-    if (copies_text && hd_parse_count(copies_text, 1, INT16_MAX, &copies, err) < 0) {
-        hd_wrap(err, "dfs.replication");
-        return NULL;
-    }
-    if (block_text && hd_parse_size(block_text, 1, &block, err) < 0) {
-        hd_wrap(err, "dfs.blocksize");
-        return NULL;
-    }
+    if (copies_text && hd_parse_count(copies_text, 1, INT16_MAX, copies, err) < 0)
+        return hd_wrap(err, "dfs.replication");
+    if (block_text && hd_parse_size(block_text, 1, block, err) < 0)
+        return hd_wrap(err, "dfs.blocksize");
+    return 0;
+}
+
+static char *create_options_for(int64_t copies, int64_t block)
+{
     HD_AUTO(text) char *first = copies ? hd_format("&replication=%" PRId64, copies) : hd_copy("");
     return block ? hd_format("%s&blocksize=%" PRId64, first, block) : HD_TAKE(first);
 }
@@ -49,8 +50,8 @@ static hd_hdfs_service *make_service(const hd_url *url, hd_error *err)
     int mask = read_umask(config, err);
     if (mask < 0 || hd_namenodes_find(config, url->scheme, url->authority, &namenodes, err) < 0)
         return NULL;
-    char *create_options = read_create_options(config, err);
-    if (!create_options)
+    int64_t copies = 0, block = 0;
+    if (read_layout(config, &copies, &block, err) < 0)
         return NULL;
     HD_AUTO(text) char *user = hd_hadoop_user();
     hd_hdfs_service *service = HD_NEW(hd_hdfs_service);
@@ -60,7 +61,9 @@ static hd_hdfs_service *make_service(const hd_url *url, hd_error *err)
     const char *proxy_user = hd_getenv("HADOOP_PROXY_USER");
     service->proxy_user = proxy_user ? hd_url_encode(proxy_user, false) : NULL;
     service->umask = mask;
-    service->create_options = create_options;
+    service->replication = copies;
+    service->block_size = block;
+    service->create_options = create_options_for(copies, block);
     return service;
 }
 
@@ -78,6 +81,46 @@ hd_hdfs_service *hd_hdfs_service_of(const hd_url *url, hd_error *err)
         known = service;
     }
     return service;
+}
+
+int hd_hdfs_configure(hd_url *url, hd_error *err)
+{
+    const hd_hadoop_config *config = hd_hadoop_config_current(err);
+    if (!config)
+        return -1;
+    if (!*url->authority) {
+        HD_AUTO(text) char *text = hd_hadoop_get(config, "fs.defaultFS");
+        HD_AUTO(url) hd_url base = {0};
+        if (!text)
+            return hd_hadoop_refuse_missing(config, "fs.defaultFS", err);
+        if (hd_url_parse(text, &base, err) < 0)
+            return hd_wrap(err, "fs.defaultFS");
+        bool is_viewfs = hd_equal(base.scheme, "viewfs");
+        if (!is_viewfs && (!hd_ends_with(base.scheme, "hdfs") || !*base.authority))
+            return hd_refuse(
+                err, "name the NameNode, as in hdfs://HOST:8020/path, or set HADOOP_CONF_DIR",
+                "fs.defaultFS is %s, which is not an HDFS", text);
+        hd_replace(&url->scheme, base.scheme);
+        hd_replace(&url->authority, base.authority);
+        if (is_viewfs)
+            return 0;
+    }
+    /* The NameNode would say so only after the upload, when the draft is renamed. */
+    if (strchr(url->path, ':'))
+        return hd_refuse(err, "choose another name", "HDFS allows no colon in a name");
+    return hd_hdfs_service_of(url, err) ? 0 : -1;
+}
+
+bool hd_url_is_hdfs(const hd_url *url)
+{
+    return hd_ends_with(url->scheme, "hdfs");
+}
+
+int hd_hdfs_parse(const char *text, hd_url *url, hd_error *err)
+{
+    return hd_url_parse(text, url, err) < 0 ? -1
+           : hd_url_is_hdfs(url)            ? hd_hdfs_configure(url, err)
+                                            : 0;
 }
 
 /* The old value is freed only once the new one is in place: see base/lock.h. */

@@ -18,10 +18,14 @@ typedef struct hd_hdfs_service {
     char *name; /* the scheme and the authority that lead to it */
     hd_namenodes namenodes;
     _Atomic size_t active; /* the NameNode that answered last */
-    char *user;            /* percent-encoded; NULL if this process has no name */
-    char *proxy_user;      /* whom that user acts for, percent-encoded; or NULL */
+    /* The NameNode that was last found to be no observer, and when. */
+    _Atomic size_t confirmed;
+    _Atomic int64_t confirmed_ms;
+    char *user;       /* percent-encoded; NULL if this process has no name */
+    char *proxy_user; /* whom that user acts for, percent-encoded; or NULL */
     int umask;
-    char *create_options; /* the client's replication and block size, as "&name=value..." */
+    int64_t replication, block_size; /* the client's; 0 leaves one to the cluster */
+    char *create_options;            /* those two, as "&name=value..." */
 
     /* Only for the functions below. */
     char *cookie, *cookie_web, *token;
@@ -31,7 +35,9 @@ typedef struct hd_hdfs_service {
 } hd_hdfs_service;
 
 bool hd_url_is_hdfs(const hd_url *url);
-/* As hd_url_parse, with the default filesystem in place of a missing authority. */
+/* Puts the default filesystem in place of a missing authority, and checks the rest. */
+int hd_hdfs_configure(hd_url *url, hd_error *err);
+/* As hd_url_parse, and then that for a URL of HDFS. */
 int hd_hdfs_parse(const char *text, hd_url *url, hd_error *err);
 
 hd_hdfs_service *hd_hdfs_service_of(const hd_url *url, hd_error *err);

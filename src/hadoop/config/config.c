@@ -283,9 +283,12 @@ static bool is_exported(const char *key)
     static const char *const patterns[] = {
         "dfs.blocksize",
         "dfs.client.failover.proxy.provider.*",
+        "dfs.client.socket-timeout",
+        "dfs.data.transfer.protection",
         "dfs.ha.namenodes.*",
         "dfs.http.policy",
         "dfs.namenode.http*-address*",
+        "dfs.namenode.kerberos.principal*",
         "dfs.namenode.rpc-address*",
         "dfs.nameservices",
         "dfs.replication",

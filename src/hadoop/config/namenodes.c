@@ -88,10 +88,12 @@ static bool add_namenode(const search *in, const char *suffix)
     HD_AUTO(text) char *rpc = rpc_address(in, suffix);
     if (web)
         add_web(in, web);
-    if (rpc)
+    if (rpc) {
         hd_strings_add(&in->found->services, rpc);
-    if (!in->found->rpc)
-        in->found->rpc = HD_TAKE(rpc);
+        hd_strings_add(&in->found->rpcs, rpc);
+    }
+    HD_AUTO(text) char *own = hd_hadoop_get(in->config, "%s%s", in->web->key, suffix);
+    in->found->guessed |= web && !own;
     return web != NULL;
 }
 
@@ -159,14 +161,15 @@ int hd_namenodes_find(const hd_hadoop_config *config, const char *scheme, const 
     HD_AUTO(text) char *web = by_rpc ? with_port(host, in.web->port) : hd_copy(address);
     add_web(&in, web);
     hd_strings_take(&found->services, by_rpc ? hd_copy(address) : with_port(host, RPC_PORT));
-    hd_replace(&found->rpc, by_rpc ? address : NULL);
+    if (by_rpc)
+        hd_strings_add(&found->rpcs, address);
     found->guessed = by_rpc || !port_colon(authority);
     return 0;
 }
 
 void hd_drop_namenodes(hd_namenodes *namenodes)
 {
-    hd_replace(&namenodes->rpc, NULL);
+    hd_strings_clear(&namenodes->rpcs);
     hd_strings_clear(&namenodes->webs);
     hd_strings_clear(&namenodes->services);
 }

@@ -8,9 +8,9 @@ typedef struct {
     /* Every name that a delegation token for them may carry as its service, except that a host
      * may also appear there as its IP address. */
     hd_strings services;
-    char *rpc;    /* "host:port" of the first one's RPC; NULL if that is unknown */
-    bool logical; /* the authority is a name service with failover */
-    bool guessed; /* the port is only Hadoop's default */
+    hd_strings rpcs; /* "host:port" of each one's RPC, where that is known */
+    bool logical;    /* the authority is a name service with failover */
+    bool guessed;    /* a web port is only Hadoop's default */
 } hd_namenodes;
 
 /* The authority is a name service, or a host with or without a port. */

@@ -3,9 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/units.h"
-#include "hadoop/rpc/socket.h"
 
 /* Hadoop's own client has the same limit. */
 #define LARGEST_FRAME (128 * HD_MIB)
@@ -53,7 +51,7 @@ int hd_frames_send(hd_frames *frames, int32_t call_id, const ProtobufCMessage *f
     frames->broken =
         (frames->layer && put_wrapped(&wrapped, frames, hd_packet_bytes(&plain), err) < 0) ||
         hd_socket_send(frames->fd, hd_packet_bytes(frames->layer ? &wrapped : &plain),
-                       hd_clock_steady_ms() + frames->timeout_ms, err) < 0;
+                       hd_deadline_in(frames->timeout_ms, frames->cancel), err) < 0;
     return frames->broken ? -1 : 0;
 }
 
@@ -81,7 +79,7 @@ static int fail_remote(hd_frames *frames, const Hd__Rpc__Response *header, hd_er
         {"StandbyException", EAGAIN},       {"RetriableException", EAGAIN},
         {"NMNotYetReadyException", EAGAIN}, {"AccessControlException", EACCES},
         {"AuthorizationException", EACCES}, {"InvalidToken", EACCES},
-        {"SaslException", EACCES},
+        {"SaslException", EACCES},          {"ObserverRetryOnActiveException", EAGAIN},
     };
     hd_replace(&frames->exception, header->exception ?: "an exception");
     const char *message = header->message && *header->message ? header->message : frames->exception;
@@ -116,21 +114,22 @@ static void *parse(hd_frames *frames, hd_bytes frame, int32_t call_id,
     return body;
 }
 
-static int read_plain(const hd_frames *frames, int64_t deadline_ms, hd_packet *frame, hd_error *err)
+static int read_plain(const hd_frames *frames, hd_deadline deadline, hd_packet *frame,
+                      hd_error *err)
 {
     HD_AUTO(packet) hd_packet prefix = {0};
     uint64_t len = 0;
-    if (hd_socket_receive(frames->fd, 4, &prefix, deadline_ms, err) < 0)
+    if (hd_socket_receive(frames->fd, 4, &prefix, deadline, err) < 0)
         return -1;
     hd_take_number(&(hd_bytes){prefix.at, prefix.len}, 4, &len);
     return len > LARGEST_FRAME ? fail_malformed(err)
-                               : hd_socket_receive(frames->fd, len, frame, deadline_ms, err);
+                               : hd_socket_receive(frames->fd, len, frame, deadline, err);
 }
 
-static int unwrap_more(hd_frames *frames, int64_t deadline_ms, hd_error *err)
+static int unwrap_more(hd_frames *frames, hd_deadline deadline, hd_error *err)
 {
     HD_AUTO(packet) hd_packet outer = {0};
-    if (read_plain(frames, deadline_ms, &outer, err) < 0)
+    if (read_plain(frames, deadline, &outer, err) < 0)
         return -1;
     HD_AUTO(proto)
     Hd__Rpc__Sasl *message =
@@ -147,7 +146,7 @@ static int unwrap_more(hd_frames *frames, int64_t deadline_ms, hd_error *err)
 }
 
 /* A frame may end anywhere in what was wrapped. */
-static int read_wrapped(hd_frames *frames, int64_t deadline_ms, hd_packet *frame, hd_error *err)
+static int read_wrapped(hd_frames *frames, hd_deadline deadline, hd_packet *frame, hd_error *err)
 {
     for (;;) {
         hd_bytes held = hd_packet_bytes(&frames->unwrapped), whole;
@@ -162,7 +161,7 @@ static int read_wrapped(hd_frames *frames, int64_t deadline_ms, hd_packet *frame
         }
         if (len > LARGEST_FRAME)
             return fail_malformed(err);
-        if (unwrap_more(frames, deadline_ms, err) < 0)
+        if (unwrap_more(frames, deadline, err) < 0)
             return -1;
     }
 }
@@ -170,10 +169,10 @@ static int read_wrapped(hd_frames *frames, int64_t deadline_ms, hd_packet *frame
 void *hd_frames_receive(hd_frames *frames, int32_t call_id, const ProtobufCMessageDescriptor *kind,
                         hd_error *err)
 {
-    int64_t deadline_ms = hd_clock_steady_ms() + frames->timeout_ms;
+    hd_deadline deadline = hd_deadline_in(frames->timeout_ms, frames->cancel);
     HD_AUTO(packet) hd_packet frame = {0};
-    int result = frames->layer ? read_wrapped(frames, deadline_ms, &frame, err)
-                               : read_plain(frames, deadline_ms, &frame, err);
+    int result = frames->layer ? read_wrapped(frames, deadline, &frame, err)
+                               : read_plain(frames, deadline, &frame, err);
     frames->broken = result < 0;
     return result < 0 ? NULL : parse(frames, hd_packet_bytes(&frame), call_id, kind, err);
 }

@@ -2,12 +2,14 @@
 #define HD_HADOOP_RPC_FRAMES_H
 
 #include "hadoop/rpc/rpc.pb-c.h"
+#include "hadoop/rpc/socket.h"
 #include "hadoop/security/mechanism.h"
 
 /* The frames of one RPC connection, inside a security layer once there is one. */
 typedef struct {
     int fd;
     int timeout_ms;
+    hd_cancel *cancel;   /* may be NULL */
     hd_mechanism *layer; /* owned; NULL if frames travel as they are */
     hd_packet unwrapped; /* what the layer has given and no frame has taken yet */
     char client_id[17];

@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "hadoop/config/namenodes.h"
-#include "hadoop/rpc/socket.h"
+#include "hadoop/rpc/failover.h"
 #include "hadoop/security/principal.h"
 
 #define PREFIX "yarn.resourcemanager."
@@ -23,9 +23,8 @@ static const struct {
 struct hd_manager {
     hd_manager_service service;
     hd_strings addresses;
-    size_t active;
     hd_token *token;
-    hd_rpc *rpc;
+    hd_failover failover;
 };
 
 /* A ResourceManager's keys end in nothing, or with HA in ".ID". */
@@ -74,7 +73,14 @@ hd_manager *hd_manager_new(hd_manager_service service, hd_error *err)
 {
     HD_AUTO(manager) hd_manager *manager = HD_NEW(hd_manager);
     manager->service = service;
-    manager->rpc = hd_rpc_new();
+    manager->failover = (hd_failover){
+        .name = "ResourceManager",
+        .hint = "check that YARN is up, and that HADOOP_CONF_DIR has its yarn-site.xml",
+        .addresses = &manager->addresses,
+        .target = {NULL, services[service].protocol, NULL, PRINCIPAL_KEY, REPLY_MS},
+        .connect_ms = CONNECT_MS,
+        .rpc = hd_rpc_new(),
+    };
     return find_addresses(manager, err) < 0 ? NULL : HD_TAKE(manager);
 }
 
@@ -82,7 +88,7 @@ void hd_manager_free(hd_manager *manager)
 {
     if (!manager)
         return;
-    hd_rpc_free(manager->rpc);
+    hd_rpc_free(manager->failover.rpc);
     hd_strings_clear(&manager->addresses);
     free(manager->token);
     free(manager);
@@ -92,62 +98,21 @@ void hd_manager_set_token(hd_manager *manager, const hd_token *token)
 {
     hd_token *copy = hd_token_copy(token);
     free(manager->token);
-    manager->token = copy;
+    manager->failover.target.token = manager->token = copy;
 }
 
 const char *hd_manager_address(const hd_manager *manager)
 {
-    return manager->addresses.items[manager->active];
-}
-
-static void *call_active(hd_manager *manager, const char *method, const ProtobufCMessage *request,
-                         const ProtobufCMessageDescriptor *reply, hd_error *err)
-{
-    /* A connection that was kept may have been closed as idle, which says nothing of the server. */
-    if (hd_rpc_is_open(manager->rpc)) {
-        int64_t began_ms = hd_clock_steady_ms();
-        void *answer = hd_rpc_call(manager->rpc, method, request, reply, err);
-        if (answer || hd_rpc_is_open(manager->rpc) || hd_clock_steady_ms() - began_ms >= REPLY_MS)
-            return answer;
-    }
-    hd_rpc_target target = {hd_manager_address(manager), services[manager->service].protocol,
-                            manager->token, PRINCIPAL_KEY, REPLY_MS};
-    if (hd_rpc_open(manager->rpc, hd_socket_connect(target.address, CONNECT_MS, err), &target,
-                    err) < 0)
-        return NULL;
-    return hd_rpc_call(manager->rpc, method, request, reply, err);
-}
-
-static void *call_each(hd_manager *manager, const char *method, const ProtobufCMessage *request,
-                       const ProtobufCMessageDescriptor *reply, hd_error *err)
-{
-    HD_AUTO(strings) hd_strings reasons = {0};
-    for (size_t turn = 0; turn < manager->addresses.count; turn++) {
-        void *answer = call_active(manager, method, request, reply, err);
-        /* A ResourceManager that is only busy is still the active one. */
-        if (answer || err->cause != EAGAIN || hd_manager_threw(manager, "RetriableException"))
-            return answer;
-        hd_strings_add(&reasons, err->text);
-        hd_rpc_free(manager->rpc);
-        manager->rpc = hd_rpc_new();
-        manager->active = (manager->active + 1) % manager->addresses.count;
-    }
-    HD_AUTO(text) char *all = hd_strings_join(&reasons, "; ");
-    /* The error has a hint only if the KDC could not be reached. */
-    hd_fail(err, 0,
-            err->hint[0] ? err->hint
-                         : "check that YARN is up, and that HADOOP_CONF_DIR has its yarn-site.xml",
-            "no ResourceManager can be reached: %s", all);
-    err->cause = EAGAIN;
-    return NULL;
+    return manager->addresses.items[manager->failover.active];
 }
 
 void *hd_manager_call(hd_manager *manager, const char *method, const ProtobufCMessage *request,
                       const ProtobufCMessageDescriptor *reply, int64_t patience_ms, hd_error *err)
 {
     int64_t began_ms = hd_clock_steady_ms();
+    hd_failover_begin(&manager->failover);
     for (int64_t pause_ms = FIRST_PAUSE_MS;; pause_ms = HD_MIN(2 * pause_ms, LONGEST_PAUSE_MS)) {
-        void *answer = call_each(manager, method, request, reply, err);
+        void *answer = hd_failover_call(&manager->failover, method, request, reply, err);
         int64_t left_ms = patience_ms - (hd_clock_steady_ms() - began_ms);
         if (answer || err->cause != EAGAIN || left_ms <= 0)
             return answer;
@@ -157,7 +122,7 @@ void *hd_manager_call(hd_manager *manager, const char *method, const ProtobufCMe
 
 bool hd_manager_threw(const hd_manager *manager, const char *name)
 {
-    return hd_rpc_threw(manager->rpc, name);
+    return hd_rpc_threw(manager->failover.rpc, name);
 }
 
 /* With HA, any ResourceManager's principal will do: a NameNode compares only the short name that it

@@ -1,11 +1,10 @@
 #include "hadoop/rpc/rpc.h"
 
 #include <errno.h>
+#include <string.h>
 
-#include "base/clock.h"
 #include "base/file.h"
 #include "hadoop/rpc/sasl.h"
-#include "hadoop/rpc/socket.h"
 #include "hadoop/security/kerberos.h"
 
 enum { VERSION = 9, SERVICE_CLASS = 0, NO_SASL = 0, SASL = 0xdf };
@@ -13,6 +12,7 @@ enum { VERSION = 9, SERVICE_CLASS = 0, NO_SASL = 0, SASL = 0xdf };
 struct hd_rpc {
     hd_frames frames;
     char *address, *protocol;
+    char client_id[sizeof(((hd_frames *)NULL)->client_id)];
     int32_t next_call;
 };
 
@@ -20,6 +20,7 @@ hd_rpc *hd_rpc_new(void)
 {
     hd_rpc *rpc = HD_NEW(hd_rpc);
     rpc->frames = (hd_frames){.fd = -1, .broken = true};
+    hd_random_name(rpc->client_id, sizeof rpc->client_id);
     return rpc;
 }
 
@@ -58,7 +59,7 @@ static int greet(hd_rpc *rpc, const hd_rpc_target *target, hd_error *err)
     const unsigned char hello[] = {
         'h', 'r', 'p', 'c', VERSION, SERVICE_CLASS, sasl ? SASL : NO_SASL};
     if (hd_socket_send(rpc->frames.fd, (hd_bytes){hello, sizeof hello},
-                       hd_clock_steady_ms() + target->timeout_ms, err) < 0)
+                       hd_deadline_in(target->timeout_ms, target->cancel), err) < 0)
         return -1;
     int proved = sasl ? hd_sasl_negotiate(&rpc->frames, target, config, err) : 0;
     return proved < 0 ? -1 : send_context(rpc, target, proved, err);
@@ -67,11 +68,10 @@ static int greet(hd_rpc *rpc, const hd_rpc_target *target, hd_error *err)
 int hd_rpc_open(hd_rpc *rpc, int fd, const hd_rpc_target *target, hd_error *err)
 {
     hd_frames_clear(&rpc->frames);
-    rpc->frames = (hd_frames){fd, target->timeout_ms};
-    hd_random_name(rpc->frames.client_id, sizeof rpc->frames.client_id);
+    rpc->frames = (hd_frames){fd, target->timeout_ms, target->cancel};
+    memcpy(rpc->frames.client_id, rpc->client_id, sizeof rpc->client_id);
     hd_replace(&rpc->address, target->address);
     hd_replace(&rpc->protocol, target->protocol);
-    rpc->next_call = 0;
     rpc->frames.broken = fd < 0 || greet(rpc, target, err) < 0;
     return rpc->frames.broken ? hd_wrap(err, "%s", rpc->address) : 0;
 }
@@ -79,7 +79,7 @@ int hd_rpc_open(hd_rpc *rpc, int fd, const hd_rpc_target *target, hd_error *err)
 hd_rpc *hd_rpc_connect(const hd_rpc_target *target, hd_error *err)
 {
     HD_AUTO(rpc) hd_rpc *rpc = hd_rpc_new();
-    int fd = hd_socket_connect(target->address, target->timeout_ms, err);
+    int fd = hd_socket_connect(target->address, target->timeout_ms, target->cancel, err);
     return hd_rpc_open(rpc, fd, target, err) < 0 ? NULL : HD_TAKE(rpc);
 }
 
@@ -104,6 +104,27 @@ void *hd_rpc_call(hd_rpc *rpc, const char *method, const ProtobufCMessage *reque
     if (rpc->frames.broken)
         hd_wrap(err, "%s", rpc->address);
     return answer;
+}
+
+void hd_rpc_set_limits(hd_rpc *rpc, const hd_rpc_target *target)
+{
+    rpc->frames.timeout_ms = target->timeout_ms;
+    rpc->frames.cancel = target->cancel;
+}
+
+void hd_rpc_number_call(hd_rpc *rpc, int32_t number)
+{
+    rpc->next_call = number;
+}
+
+void hd_rpc_close(hd_rpc *rpc)
+{
+    hd_frames_clear(&rpc->frames);
+}
+
+const char *hd_rpc_exception(const hd_rpc *rpc)
+{
+    return rpc->frames.exception;
 }
 
 bool hd_rpc_is_open(const hd_rpc *rpc)

@@ -9,12 +9,6 @@
 #define FALLBACK_KEY "ipc.client.fallback-to-simple-auth-allowed"
 enum { MOST_ROUNDS = 8 };
 
-static void hd_drop_mechanism(hd_mechanism **mechanism)
-{
-    if (*mechanism)
-        (*mechanism)->free(*mechanism);
-}
-
 static int send_state(hd_frames *frames, int state, const hd_packet *token, Hd__Rpc__Offer *chosen,
                       hd_error *err)
 {
@@ -63,7 +57,7 @@ static hd_mechanism *mechanism_for(const Hd__Rpc__Offer *offer, const hd_rpc_tar
 {
     const char *service = offer->protocol ?: "", *host = offer->server_id ?: "";
     hd_protections wanted;
-    if (hd_protections_read(config, &wanted, err) < 0)
+    if (hd_protections_read(config, "hadoop.rpc.protection", &wanted, err) < 0)
         return NULL;
     if (!hd_equal(offer->mechanism, target->token ? "DIGEST-MD5" : "GSSAPI")) {
         HD_AUTO(text) char *name = hd_text_printable(offer->mechanism, strlen(offer->mechanism));

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <limits.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -11,7 +12,7 @@
 #include "base/clock.h"
 #include "hadoop/config/namenodes.h"
 
-enum { CHUNK = 65536 };
+enum { CHUNK = 65536, CANCEL_MS = 100 };
 
 static void hd_drop_addresses(struct addrinfo **found)
 {
@@ -36,55 +37,61 @@ static int fail_away(hd_error *err, const char *reason)
     return -1;
 }
 
-/* 0, or an errno value. */
-static int wait_until(int fd, short events, int64_t deadline_ms)
+hd_deadline hd_deadline_in(int64_t ms, hd_cancel *cancel)
 {
-    for (int64_t left_ms; (left_ms = deadline_ms - hd_clock_steady_ms()) > 0;) {
-        int ready = poll(&(struct pollfd){fd, events}, 1, (int)left_ms);
+    return (hd_deadline){hd_clock_steady_ms() + ms, cancel};
+}
+
+static int wait_until(int fd, short events, hd_deadline deadline, hd_error *err)
+{
+    for (int64_t left_ms; (left_ms = deadline.at_ms - hd_clock_steady_ms()) > 0;) {
+        if (deadline.cancel && deadline.cancel(err) < 0)
+            return -1;
+        int ready = poll(&(struct pollfd){fd, events}, 1,
+                         (int)HD_MIN(left_ms, deadline.cancel ? CANCEL_MS : INT_MAX));
         if (ready > 0)
             return 0;
         if (ready < 0 && errno != EINTR)
-            return errno;
+            return fail_away(err, strerror(errno));
     }
-    return ETIMEDOUT;
+    return fail_away(err, strerror(ETIMEDOUT));
 }
 
-static int connect_to(int fd, const struct addrinfo *where, int timeout_ms)
+static int connect_to(const struct addrinfo *where, hd_deadline deadline, hd_error *err)
 {
-    if (connect(fd, where->ai_addr, where->ai_addrlen) < 0 && errno != EINPROGRESS)
-        return errno;
-    int cause = wait_until(fd, POLLOUT, hd_clock_steady_ms() + timeout_ms);
-    if (!cause)
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
-    return cause;
+    HD_AUTO(fd) int fd = socket(where->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || (connect(fd, where->ai_addr, where->ai_addrlen) < 0 && errno != EINPROGRESS))
+        return fail_away(err, strerror(errno));
+    if (wait_until(fd, POLLOUT, deadline, err) < 0)
+        return -1;
+    int cause = 0, connected = fd;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause});
+    if (cause)
+        return fail_away(err, strerror(cause));
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    fd = -1;
+    return connected;
 }
 
-int hd_socket_connect(const char *address, int timeout_ms, hd_error *err)
+int hd_socket_connect(const char *address, int timeout_ms, hd_cancel *cancel, hd_error *err)
 {
     HD_AUTO(addresses) struct addrinfo *found = NULL;
-    int failure = resolve(address, 0, &found);
+    int failure = resolve(address, 0, &found), fd = -1;
     if (failure)
         return fail_away(err, gai_strerror(failure));
-    int cause = 0;
-    for (const struct addrinfo *at = found; at; at = at->ai_next) {
-        int fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-        if (!(cause = fd < 0 ? errno : connect_to(fd, at, timeout_ms))) {
-            setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-            return fd;
-        }
-        hd_drop_fd(&fd);
-    }
-    return fail_away(err, strerror(cause));
+    for (const struct addrinfo *at = found; at && fd < 0; at = at->ai_next)
+        fd = connect_to(at, hd_deadline_in(timeout_ms, cancel), err);
+    return fd;
 }
 
 /* Called after a send or receive that moved no bytes. */
-static int wait_or_fail(int fd, short events, int64_t deadline_ms, hd_error *err)
+static int wait_or_fail(int fd, short events, hd_deadline deadline, hd_error *err)
 {
-    int cause = errno == EAGAIN || errno == EINTR ? wait_until(fd, events, deadline_ms) : errno;
-    return cause ? fail_away(err, strerror(cause)) : 0;
+    return errno == EAGAIN || errno == EINTR ? wait_until(fd, events, deadline, err)
+                                             : fail_away(err, strerror(errno));
 }
 
-int hd_socket_send(int fd, hd_bytes bytes, int64_t deadline_ms, hd_error *err)
+int hd_socket_send(int fd, hd_bytes bytes, hd_deadline deadline, hd_error *err)
 {
     while (bytes.len) {
         ssize_t sent = send(fd, bytes.at, bytes.len, MSG_NOSIGNAL);
@@ -92,25 +99,31 @@ int hd_socket_send(int fd, hd_bytes bytes, int64_t deadline_ms, hd_error *err)
             hd_take_bytes(&bytes, sent, &(hd_bytes){0});
         else if (errno == EPIPE || errno == ECONNRESET)
             break;
-        else if (wait_or_fail(fd, POLLOUT, deadline_ms, err) < 0)
+        else if (wait_or_fail(fd, POLLOUT, deadline, err) < 0)
             return -1;
     }
     return 0;
 }
 
+ssize_t hd_socket_receive_some(int fd, void *into, size_t room, hd_deadline deadline, hd_error *err)
+{
+    ssize_t got;
+    while ((got = recv(fd, into, room, 0)) < 0)
+        if (wait_or_fail(fd, POLLIN, deadline, err) < 0)
+            return -1;
+    return got ?: fail_away(err, "the server closed the connection");
+}
+
 /* Reads in chunks, so that memory follows what has arrived and not what was announced. */
-int hd_socket_receive(int fd, size_t len, hd_packet *into, int64_t deadline_ms, hd_error *err)
+int hd_socket_receive(int fd, size_t len, hd_packet *into, hd_deadline deadline, hd_error *err)
 {
     while (len) {
         size_t room = HD_MIN(len, CHUNK);
-        ssize_t got = recv(fd, hd_put_room(into, room), room, 0);
+        ssize_t got = hd_socket_receive_some(fd, hd_put_room(into, room), room, deadline, err);
         into->len -= room - HD_MAX(got, 0);
-        if (got > 0)
-            len -= got;
-        else if (got == 0)
-            return fail_away(err, "the server closed the connection");
-        else if (wait_or_fail(fd, POLLIN, deadline_ms, err) < 0)
+        if (got < 0)
             return -1;
+        len -= got;
     }
     return 0;
 }

@@ -4,16 +4,29 @@
 #include "base/error.h"
 #include "hadoop/wire.h"
 
-/* Blocking TCP, with deadlines on the steady clock. Every failure has the cause EAGAIN. */
+/* Blocking TCP. A failure has the cause EAGAIN, or EINTR if its wait was cancelled. */
+
+/* Asked several times a second during a wait. -1, with err set, ends the wait. */
+typedef int hd_cancel(hd_error *err);
+
+typedef struct {
+    int64_t at_ms;     /* on the steady clock */
+    hd_cancel *cancel; /* may be NULL */
+} hd_deadline;
+
+hd_deadline hd_deadline_in(int64_t ms, hd_cancel *cancel);
 
 /* Tries each address that "host:port" resolves to. Gives the socket. */
-int hd_socket_connect(const char *address, int timeout_ms, hd_error *err);
+int hd_socket_connect(const char *address, int timeout_ms, hd_cancel *cancel, hd_error *err);
 
 /* It is not an error if the server has hung up, since it may have sent a reason that the next
  * receive will show. */
-int hd_socket_send(int fd, hd_bytes bytes, int64_t deadline_ms, hd_error *err);
+int hd_socket_send(int fd, hd_bytes bytes, hd_deadline deadline, hd_error *err);
+/* Waits for some bytes, and returns their count. The end of the stream is a failure. */
+ssize_t hd_socket_receive_some(int fd, void *into, size_t room, hd_deadline deadline,
+                               hd_error *err);
 /* Adds exactly len bytes. */
-int hd_socket_receive(int fd, size_t len, hd_packet *into, int64_t deadline_ms, hd_error *err);
+int hd_socket_receive(int fd, size_t len, hd_packet *into, hd_deadline deadline, hd_error *err);
 
 /* Whether the name is that of the address's host: as it is written there, as the resolver spells
  * it, or as one of its IP addresses is called. */

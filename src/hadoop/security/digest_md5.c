@@ -223,16 +223,28 @@ static void digest_free(hd_mechanism *self)
     free(x);
 }
 
-hd_mechanism *hd_digest_md5_new(const hd_token *token, const char *uri,
-                                const hd_protections *wanted, hd_error *err)
+hd_mechanism *hd_digest_md5_login(const char *user, const char *password, const char *uri,
+                                  const hd_protections *wanted, hd_error *err)
 {
     if (hd_crypto_load(err) < 0)
         return NULL;
     exchange *x = HD_NEW(exchange);
     x->base = (hd_mechanism){digest_step, digest_wrap, digest_unwrap, digest_free};
     x->wanted = *wanted;
-    x->user = hd_base64(token->identifier.at, token->identifier.len);
-    x->password = hd_base64(token->password.at, token->password.len);
+    x->user = hd_copy(user);
+    x->password = hd_copy(password);
     x->uri = hd_copy(uri);
     return &x->base;
+}
+
+hd_mechanism *hd_digest_md5_new(const hd_token *token, const char *uri,
+                                const hd_protections *wanted, hd_error *err)
+{
+    if (hd_crypto_load(err) < 0)
+        return NULL;
+    HD_AUTO(text) char *user = hd_base64(token->identifier.at, token->identifier.len);
+    HD_AUTO(text) char *password = hd_base64(token->password.at, token->password.len);
+    hd_mechanism *mechanism = hd_digest_md5_login(user, password, uri, wanted, err);
+    explicit_bzero(password, strlen(password));
+    return mechanism;
 }

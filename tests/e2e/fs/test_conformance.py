@@ -20,6 +20,7 @@ ODD_NAMES = [
 @pytest.fixture(
     params=[
         *("path", "file", "hdfs"),
+        pytest.param("webhdfs", marks=pytest.mark.wide),
         pytest.param("httpfs", marks=pytest.mark.wide),
         # These differ from "hdfs" only in ways that their own tests show to the sanitizers.
         *(
@@ -38,7 +39,9 @@ def place(request, howdah, tmp_path):
             add_hadoop_settings(howdah, {"fs.viewfs.mounttable.view.link./a/b": "hdfs:///mounted"})
             return behind.at("viewfs://view/a/b")
         case "kerberos":
-            return place_on(howdah, "hdfs-kerberos").at(howdah.env["HOWDAH_TEST_WEBHDFS"])
+            return place_on(howdah, "hdfs-kerberos")
+        case "webhdfs":
+            return place_on(howdah, "hdfs").at(howdah.env["HOWDAH_TEST_WEBHDFS"])
         case "ha":
             return place_on(howdah, "hdfs-ha").at("hdfs://herd")
         case "httpfs":

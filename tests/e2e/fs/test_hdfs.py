@@ -96,13 +96,10 @@ def test_missing_settings_are_named(howdah):
 
 def test_webhdfs_that_is_off_is_reported_with_the_ways_out(howdah, hdfs, proxy):
     proxy.inject("", status=404, body=b"<html>Not Found</html>")
-    errors = [fails(howdah, "ls", hdfs.behind(proxy))]
+    error = fails(howdah, "ls", hdfs.behind(proxy))
+    assert "WebHDFS is off" in error and "dfs.webhdfs.enabled" in error and "HttpFS" in error
     rpc = hadoop_setting(howdah, "fs.defaultFS").replace("hdfs:", "webhdfs:")
     assert "RPC port" in fails(howdah, "ls", hdfs.at(rpc))
-    add_hadoop_settings(howdah, {"dfs.webhdfs.enabled": "false"})
-    errors.append(fails(howdah, "ls", hdfs, status=2))
-    for error in errors:
-        assert "WebHDFS is off" in error and "dfs.webhdfs.enabled" in error and "HttpFS" in error
 
 
 def test_a_wrong_address_is_named(howdah, closed_port):
@@ -152,7 +149,7 @@ def test_a_trusted_user_can_act_for_another(howdah):
 
 
 def test_a_write_rides_out_a_failover(howdah, proxy):
-    herd = place_on(howdah, "hdfs-ha")
+    herd = place_on(howdah, "hdfs-ha").at("webhdfs://herd")
     save(howdah, herd / "before", b"1")
     key = "dfs.namenode.http-address.herd."
     webs = {

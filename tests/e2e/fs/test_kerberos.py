@@ -12,7 +12,10 @@ from servers import hadoop, place_on
 
 @pytest.fixture
 def secure(howdah):
-    return place_on(howdah, "hdfs-kerberos")
+    place = place_on(howdah, "hdfs-kerberos")
+    # So that hdfs:// cannot get around a fault of RPC or SASL.
+    add_hadoop_settings(howdah, {"dfs.webhdfs.enabled": "false"})
+    return place
 
 
 @pytest.fixture
@@ -20,28 +23,34 @@ def no_ticket(howdah, secure, tmp_path):
     howdah.env["KRB5CCNAME"] = f"FILE:{tmp_path}/tickets"
 
 
+def by_web(place):
+    return place.at(place.howdah.env["HOWDAH_TEST_WEBHDFS"])
+
+
 def test_without_a_ticket_the_fix_is_kinit(howdah, secure, no_ticket):
-    error = fails(howdah, "ls", secure, env={"HADOOP_USER_NAME": "hdfs"})
-    assert "wants a Kerberos ticket" in error and "No credentials" in error
-    assert "run kinit" in error
+    for place in secure, by_web(secure):
+        error = fails(howdah, "ls", place, env={"HADOOP_USER_NAME": "hdfs"})
+        assert "Kerberos" in error and "credentials" in error and "run kinit" in error
 
 
 def test_an_expired_ticket_is_called_that(howdah, secure, no_ticket):
     kinit = ["kinit", "-l", "1s", "-kt", howdah.env["HOWDAH_TEST_KEYTAB"], "tester"]
     subprocess.run(kinit, env=howdah.env, check=True)
     time.sleep(2)
-    error = fails(howdah, "ls", secure)
-    assert "Ticket expired" in error and "run kinit" in error
+    for place in secure, by_web(secure):
+        error = fails(howdah, "ls", place)
+        assert "Ticket expired" in error and "run kinit" in error
 
 
 def test_a_keytab_needs_no_kinit(howdah, secure, no_ticket):
     howdah.env["KRB5_CLIENT_KTNAME"] = howdah.env["HOWDAH_TEST_KEYTAB"]
     save(howdah, secure / "file", b"content")
-    assert load(howdah, secure / "file") == b"content"
+    save(howdah, by_web(secure) / "other", load(howdah, by_web(secure) / "file"))
+    assert load(howdah, secure / "other") == b"content"
 
 
 def test_an_unknown_certificate_is_refused(howdah, secure):
-    error = fails(howdah, "ls", secure, env={"HOWDAH_CA_BUNDLE": None})
+    error = fails(howdah, "ls", by_web(secure), env={"HOWDAH_CA_BUNDLE": None})
     assert "certificate" in error and "HOWDAH_CA_BUNDLE" in error
 
 
@@ -54,15 +63,16 @@ def test_a_token_that_hadoop_wrote_stands_in_for_a_ticket(
     hadoop("hdfs-kerberos", "security.token.DtUtilShell", *request)
     howdah.env["HADOOP_TOKEN_FILE_LOCATION"] = token
     save(howdah, secure / "file", b"content")
-    direct = secure.at(howdah.env["HOWDAH_TEST_WEBHDFS"])
-    assert load(howdah, direct / "file") == b"content"
+    for place in secure, by_web(secure):
+        assert load(howdah, place / "file") == b"content"
     assert names(howdah, secure) == ["file"]
     # One wrong bit in the password, which stands just before the kind.
     content = bytearray(token.read_bytes())
     content[content.index(b"HDFS_DELEGATION_TOKEN") - 3] ^= 1
     token.write_bytes(content)
-    error = fails(howdah, "ls", secure)
-    assert "HADOOP_TOKEN_FILE_LOCATION" in error and "delegation=" not in error
+    for place in secure, by_web(secure):
+        error = fails(howdah, "ls", place)
+        assert "HADOOP_TOKEN_FILE_LOCATION" in error and "delegation=" not in error
     token.write_bytes(content[:40])
     assert "damaged or cut short" in fails(howdah, "ls", secure, status=2)
 

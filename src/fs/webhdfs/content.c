@@ -1,4 +1,5 @@
-/* HDFS through WebHDFS: the content of files, and the driver's table. */
+#include "fs/webhdfs/content.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -10,39 +11,7 @@
 #include "fs/webhdfs/refusal.h"
 #include "fs/webhdfs/service.h"
 
-/* A stream up to this size is held in memory, so that it can be sent again. */
-#define HELD_SIZE (32 * HD_MIB)
 #define SMALL_SIZE HD_MIB
-
-static int webhdfs_configure(hd_url *url, hd_error *err)
-{
-    const hd_hadoop_config *config = hd_hadoop_config_current(err);
-    if (!config)
-        return -1;
-    if (!*url->authority) {
-        HD_AUTO(text) char *text = hd_hadoop_get(config, "fs.defaultFS");
-        HD_AUTO(url) hd_url base = {0};
-        if (!text)
-            return hd_hadoop_refuse_missing(config, "fs.defaultFS", err);
-        if (hd_url_parse(text, &base, err) < 0)
-            return hd_wrap(err, "fs.defaultFS");
-        bool is_viewfs = hd_equal(base.scheme, "viewfs");
-        if (!is_viewfs && (!hd_ends_with(base.scheme, "hdfs") || !*base.authority))
-            return hd_refuse(
-                err, "name the NameNode, as in hdfs://HOST:8020/path, or set HADOOP_CONF_DIR",
-                "fs.defaultFS is %s, which is not an HDFS", text);
-        hd_replace(&url->scheme, base.scheme);
-        hd_replace(&url->authority, base.authority);
-        if (is_viewfs)
-            return 0;
-    }
-    /* The NameNode would say so only after the upload, when the draft is renamed. */
-    if (strchr(url->path, ':'))
-        return hd_refuse(err, "choose another name", "HDFS allows no colon in a name");
-    if (hd_equal(url->scheme, "hdfs") && hd_hadoop_is(config, "dfs.webhdfs.enabled", "false"))
-        return hd_refuse(err, HD_WEBHDFS_OFF_HINT, "WebHDFS is off: dfs.webhdfs.enabled is false");
-    return hd_hdfs_service_of(url, err) ? 0 : -1;
-}
 
 typedef struct {
     hd_fs_reading rest;
@@ -77,7 +46,7 @@ static int look_before_reading(const hd_url *url, hd_fs_reading *rest, hd_error 
     return rest->offset == 0 || rest->offset < entry.size;
 }
 
-static int webhdfs_read(const hd_url *url, const hd_fs_reading *reading, hd_error *err)
+int hd_webhdfs_read(const hd_url *url, const hd_fs_reading *reading, hd_error *err)
 {
     download load = {*reading};
     hd_fs_reading *rest = &load.rest;
@@ -117,7 +86,7 @@ static char *write_draft(hd_webhdfs_call *call, hd_strings *abandoned, hd_error 
         if (call->body->spent && hd_retry_may_pass(err)) {
             err->cause = EAGAIN;
             hd_hint(err, "a stream of over %s cannot be sent again; put a file instead",
-                    hd_show_size(HELD_SIZE).text);
+                    hd_show_size(call->body->length).text);
             return NULL;
         }
     } while (hd_retry_again(&retry, err));
@@ -142,7 +111,7 @@ static int publish(const hd_webhdfs_call *create, const char *draft, hd_error *e
     return arrived ? 0 : -1;
 }
 
-static int write_body(const hd_url *url, hd_body *body, int mode, hd_error *err)
+int hd_webhdfs_write(const hd_url *url, hd_body *body, int mode, hd_error *err)
 {
     const hd_hdfs_service *service = hd_hdfs_service_of(url, err);
     if (!service)
@@ -169,48 +138,10 @@ static int write_body(const hd_url *url, hd_body *body, int mode, hd_error *err)
     return result;
 }
 
-static int webhdfs_write(const hd_url *url, const hd_fs_source *source, int mode, hd_error *err)
-{
-    if (source->size >= 0)
-        return write_body(url, &(hd_body){source, 0, source->size}, mode, err);
-    HD_AUTO(text) char *held = hd_resize(NULL, HELD_SIZE, 1);
-    ssize_t len = hd_fs_source_read(source, 0, held, HELD_SIZE, err);
-    if (len < 0)
-        return -1;
-    hd_fs_source head = {.bytes = held, .size = len, .progress = source->progress};
-    return write_body(url, &(hd_body){&head, 0, len, len == HELD_SIZE ? source : NULL}, mode, err);
-}
-
-static int webhdfs_append(const hd_url *url, const void *bytes, size_t len, hd_error *err)
+int hd_webhdfs_append(const hd_url *url, const void *bytes, size_t len, hd_error *err)
 {
     hd_fs_source source = {.bytes = bytes, .size = (int64_t)len};
     hd_body body = {&source, 0, source.size};
     HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "POST", url->path, "op=APPEND", &body};
     return hd_webhdfs_try(&call, err);
-}
-
-const hd_fs_driver hd_fs_webhdfs = {
-    .schemes = (const char *const[]){"hdfs", "webhdfs", "swebhdfs", NULL},
-    .configure = webhdfs_configure,
-    .stat = hd_webhdfs_stat,
-    .list = hd_webhdfs_list,
-    .read = webhdfs_read,
-    .write = webhdfs_write,
-    .mkdir = hd_webhdfs_mkdir,
-    .remove = hd_webhdfs_remove,
-    .rename = hd_webhdfs_rename,
-    .chmod = hd_webhdfs_chmod,
-    .append = webhdfs_append,
-};
-
-bool hd_url_is_hdfs(const hd_url *url)
-{
-    return hd_ends_with(url->scheme, "hdfs");
-}
-
-int hd_hdfs_parse(const char *text, hd_url *url, hd_error *err)
-{
-    return hd_url_parse(text, url, err) < 0 ? -1
-           : hd_url_is_hdfs(url)            ? hd_fs_webhdfs.configure(url, err)
-                                            : 0;
 }

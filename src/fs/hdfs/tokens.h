@@ -1,5 +1,5 @@
-#ifndef HD_FS_WEBHDFS_TOKENS_H
-#define HD_FS_WEBHDFS_TOKENS_H
+#ifndef HD_FS_HDFS_TOKENS_H
+#define HD_FS_HDFS_TOKENS_H
 #include "hadoop/security/credentials.h"
 
 /* Adds a new delegation token for each HDFS at or, with viewfs, under the URL, unless one is there

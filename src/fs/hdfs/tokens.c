@@ -1,11 +1,12 @@
-#include "fs/webhdfs/tokens.h"
+#include "fs/hdfs/tokens.h"
 
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "fs/driver.h"
-#include "fs/webhdfs/call.h"
+#include "fs/hdfs/delegation.h"
+#include "fs/http/request.h"
 #include "fs/webhdfs/service.h"
 #include "hadoop/config/mounts.h"
 #include "hadoop/rpc/socket.h"
@@ -26,7 +27,8 @@ static char *service_for(const hd_hadoop_config *config, const hd_url *url,
     if (namenodes->logical)
         return hd_format("ha-%s:%s", url->scheme, host);
     HD_AUTO(text) char *web = hd_request_host(namenodes->webs.items[0]);
-    const char *address = hd_equal(url->scheme, "hdfs") && namenodes->rpc ? namenodes->rpc : web;
+    const char *address =
+        hd_equal(url->scheme, "hdfs") && namenodes->rpcs.count ? namenodes->rpcs.items[0] : web;
     return hd_hadoop_is(config, "hadoop.security.token.service.use_ip", "false")
                ? hd_copy(address)
                : hd_address_numeric(address);
@@ -54,18 +56,11 @@ static int obtain(token_request *self, const hd_url *url, const char *service, h
 {
     if (token_for(self->tokens, service))
         return 0;
-    HD_AUTO(text) char *encoded = hd_url_encode(self->renewer, false);
-    HD_AUTO(text) char *query = hd_format("op=GETDELEGATIONTOKEN&renewer=%s", encoded);
-    HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "GET", "/", query, .by_ticket = true};
-    if (hd_webhdfs_retry(&call, err) < 0)
+    HD_AUTO(memory) hd_token *token = NULL;
+    if (hd_hdfs_issue_token(url, self->renewer, &token, err) < 0)
         return -1;
-    /* A NameNode without Kerberos gives none, and needs none. */
-    const char *text = hd_json_text(json_object_get(call.answer, "Token"), "urlString", NULL);
-    if (!text)
-        return 0;
-    HD_AUTO(memory) hd_token *token = hd_token_from_url(text, err);
     if (!token)
-        return -1;
+        return 0;
     /* The kind and the service are only labels for clients: the password covers neither. */
     token->kind = hd_bytes_of(kind_for(url));
     token->service = hd_bytes_of(service);
@@ -79,18 +74,9 @@ static int renew(token_request *self, const hd_url *url, const char *service, hd
     int64_t issued_ms, max_ms;
     if (!token || !hd_token_life(token, &issued_ms, &max_ms) || max_ms <= hd_clock_wall_ms())
         return 0;
-    HD_AUTO(text) char *text = hd_token_for_url(token, err);
-    if (!text)
+    int64_t expires_ms;
+    if (hd_hdfs_extend_token(url, token, &expires_ms, err) < 0)
         return -1;
-    HD_AUTO(text) char *query = hd_format("op=RENEWDELEGATIONTOKEN&token=%s", text);
-    HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "PUT", "/", query, .by_ticket = true};
-    if (hd_webhdfs_retry(&call, err) < 0) {
-        hd_fs_hide(err, text);
-        return -1;
-    }
-    int64_t expires_ms = hd_json_int(call.answer, "long", 0);
-    if (!expires_ms)
-        return hd_fail(err, 0, NULL, "the answer does not say until when");
     if (expires_ms < max_ms)
         self->expires_ms = HD_MIN(self->expires_ms, expires_ms);
     return 0;
