@@ -13,8 +13,11 @@ if [[ ${1:-} == up ]]; then
     if [[ $names == *spark* ]]; then
         need_packages default-jre-headless
     fi
-    if [[ $names == *kerberos* ]]; then
+    if [[ $names == *kerberos* || $names == *hardened* ]]; then
         need_packages "${KERBEROS_PACKAGES[@]}"
+    fi
+    if [[ $names == *yarn-hardened* ]]; then
+        need_packages default-jdk-headless
     fi
     if [[ $names == *slurm* ]]; then
         HOWDAH_DEV_SLURM=$(slurm_prefix)

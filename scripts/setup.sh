@@ -5,7 +5,7 @@ export HOWDAH_DEV_CACHE=${HOWDAH_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/howd
 
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libevent-dev libjansson-dev libyaml-dev
     libcurl4-openssl-dev libssl-dev libexpat1-dev libarchive-dev libzstd-dev libcmocka-dev
-    libprotobuf-c-dev protobuf-c-compiler libkrb5-dev)
+    libprotobuf-c-dev protobuf-c-compiler libkrb5-dev libisal-dev)
 PYTHON_PACKAGES=(python3 python3-venv ca-certificates libgomp1)
 HDFS_PACKAGES=(default-jre-headless maven ca-certificates)
 KERBEROS_PACKAGES=(krb5-kdc krb5-admin-server krb5-user openssl)
@@ -55,7 +55,7 @@ need_test_packages() {
 # Until this shell exits, all its tests use one copy of each cluster that no test harms. Whichever
 # needs one first starts it.
 share_clusters() {
-    export HOWDAH_DEV_KEEP="hdfs hdfs-kerberos s3 yarn yarn-kerberos"
+    export HOWDAH_DEV_KEEP="hdfs hdfs-kerberos hdfs-three s3 yarn yarn-kerberos"
     HOWDAH_DEV_CLUSTERS=$(mktemp -d)
     export HOWDAH_DEV_CLUSTERS
     trap './dev cluster down; rm -rf "$HOWDAH_DEV_CLUSTERS"' EXIT

@@ -28,6 +28,7 @@ FILE_OF = {
     "yarn.resource-types": "resource-types.xml",
     "yarn.nodemanager.resource-type.": "node-resources.xml",
     "yarn.": "yarn-site.xml",
+    "hadoop.kms.": "kms-site.xml",
     "dfs.": "hdfs-site.xml",
     "": "core-site.xml",
 }
@@ -62,7 +63,7 @@ def jars() -> Path:
                 f"-Dmaven.repo.local={CACHE / 'maven'}",
                 f"-Dhadoop.version={VERSION}",
                 *(["--activate-profiles=httpfs"] if HAS_HTTPFS else []),
-                *(["--activate-profiles=shell"] if RELEASE == (3, 4) else []),
+                *(["--activate-profiles=extras"] if RELEASE == (3, 4) else []),
                 "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies",
                 # Hadoop 2's WebHDFS needs the older ASM, whose classes have the same names.
                 *(["-DexcludeGroupIds=org.ow2.asm"] if RELEASE < (3, 0) else []),
@@ -83,6 +84,14 @@ def write_settings(path: Path, settings: Settings) -> None:
         ElementTree.SubElement(entry, "value").text = str(value)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def merged(*all_files: Files | None) -> Files:
+    result: Files = {}
+    for files in all_files:
+        for name, settings in (files or {}).items():
+            result[name] = {**result.get(name, {}), **settings}
+    return result
 
 
 def overridden(files: Files) -> Files:
@@ -122,7 +131,7 @@ def install(cluster: Cluster, files: Files) -> Path:
     for name, settings in overridden(files).items():
         write_settings(conf / name, settings)
     # The daemons insist on folders for their web pages, which the jars leave out.
-    for pages in ("hdfs", "datanode", "static"):
+    for pages in ("hdfs", "datanode", "router", "static"):
         (conf / "webapps" / pages).mkdir(parents=True)
     (conf / "log4j.properties").write_text(LOGGING)
     command = [

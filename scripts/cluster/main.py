@@ -9,9 +9,14 @@
   hdfs            a NameNode and a DataNode, with simple authentication
   hdfs-kerberos   the same with a KDC and TLS, and a ticket for the user "tester"
   hdfs-ha         two NameNodes, a DataNode and an HttpFS gateway
+  hdfs-three      three DataNodes (datanode1 to datanode3), a KMS, a trash and no WebHDFS;
+                  /zone is an encryption zone, and /coded is erasure-coded
+  hdfs-hardened   the same with a KDC, and privacy on every link; the zone is the user's home
+  hdfs-router     two name services (ns1, ns2) behind a router
   yarn            hdfs, a ResourceManager (rm) and two NodeManagers (node1, node2)
   yarn-kerberos   the same on hdfs-kerberos
   yarn-ha         hdfs, ZooKeeper, two ResourceManagers (rm1, rm2) and two NodeManagers
+  yarn-hardened   the same on hdfs-hardened, with the FairScheduler and log aggregation
   s3              MinIO; needs micromamba
   slurm           munge, a controller and three nodes (node1 to node3); its commands go on PATH
   spark           a standalone master and two workers (worker1, worker2)
@@ -21,6 +26,7 @@
 Each checkout has clusters of its own, unless HOWDAH_DEV_CLUSTERS names a folder for them.
 For a cluster that is being started:
   HOWDAH_DEV_HADOOP     Hadoop's version; before 3.4 it needs micromamba, for Java 8
+  HOWDAH_DEV_DATANODES  how many DataNodes to start in place of three
   HOWDAH_DEV_SETTINGS   a JSON object of Hadoop's or Slurm's settings, which override ours
   HOWDAH_DEV_PACE       "hadoop" or "slurm" keeps that one's own intervals, in place of quick ones
 """
@@ -36,6 +42,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hdfs
+import router
 import s3
 import slurm
 import spark
@@ -48,9 +55,13 @@ KINDS: dict[str, Callable[[Cluster], dict[str, str]]] = {
     "hdfs": hdfs.start_simple,
     "hdfs-kerberos": hdfs.start_secure,
     "hdfs-ha": hdfs.start_available,
+    "hdfs-three": hdfs.start_three,
+    "hdfs-hardened": hdfs.start_hardened,
+    "hdfs-router": router.start,
     "yarn": yarn.start_simple,
     "yarn-kerberos": yarn.start_secure,
     "yarn-ha": yarn.start_available,
+    "yarn-hardened": yarn.start_hardened,
     "s3": s3.start,
     "slurm": slurm.start,
     "spark": spark.start,

@@ -1,9 +1,10 @@
-"""YARN on top of HDFS in three forms: simple, with Kerberos, and with two ResourceManagers."""
+"""YARN on top of HDFS, in the forms that main.py lists."""
 
 import getpass
 import json
 import socket
 import urllib.request
+from pathlib import Path
 from typing import Any
 
 import hdfs
@@ -15,6 +16,15 @@ import hadoop
 RESOURCE_MANAGER = "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager"
 NODE_MANAGER = "org.apache.hadoop.yarn.server.nodemanager.NodeManager"
 RECOVERY = "org.apache.hadoop.yarn.server.resourcemanager.recovery"
+FAIR_SCHEDULER = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler"
+FAIR_QUEUES = """\
+<allocations>
+  <queueMaxAMShareDefault>-1</queueMaxAMShareDefault>
+  <defaultQueueSchedulingPolicy>drf</defaultQueueSchedulingPolicy>
+  <queue name="default"/>
+  <queue name="small"><maxResources>4096 mb, 4 vcores</maxResources></queue>
+</allocations>
+"""
 ZOOKEEPER = "org.apache.zookeeper.server.ZooKeeperServerMain"
 # An address each, since YARN blacklists a host and not a NodeManager.
 NODES = {"node1": "127.0.0.2", "node2": "127.0.0.3"}
@@ -173,7 +183,7 @@ def start_yarn(
         webs[name] = f"http://{web}"
     for name in NODES:
         start_node(cluster, name, env)
-    make_home = ["org.apache.hadoop.fs.FsShell", "-mkdir", "-p", f"/user/{user}"]
+    make_home = [hdfs.SHELL, "-mkdir", "-p", f"/user/{user}"]
     cluster.run("mkdir", [cluster.folder / "hadoop", *make_home], client)
     cluster.wait_until(next(iter(webs)), lambda: bool(active(list(webs.values()))))
     (web,) = active(list(webs.values()))
@@ -182,7 +192,7 @@ def start_yarn(
         return list((rest(web, "nodes?states=RUNNING")["nodes"] or {}).get("node", []))
 
     cluster.wait_until("node1", lambda: len(nodes()) == len(NODES))
-    if hadoop.OVERRIDES.get("yarn.node-labels.enabled", "true") == "true":
+    if {**settings, **hadoop.OVERRIDES}["yarn.node-labels.enabled"] == "true":
         label_a_node(web, nodes(), user)
     return client | {"HOWDAH_TEST_YARN": ",".join(webs.values())}
 
@@ -193,13 +203,18 @@ def start_simple(cluster: Cluster) -> dict[str, str]:
     return start_yarn(cluster, client, settings, getpass.getuser())
 
 
-def start_secure(cluster: Cluster) -> dict[str, str]:
-    settings = yarn_settings(cluster) | manager_addresses(cluster)
-    # With Kerberos a NodeManager reads logs only through native code, which no jar has, and dies.
-    settings["yarn.log-aggregation-enable"] = "false"
+def kerberos_settings(cluster: Cluster) -> dict[str, object]:
+    settings: dict[str, object] = {}
     for daemon in ("resourcemanager", "nodemanager"):
         settings[f"yarn.{daemon}.principal"] = f"yarn/localhost@{kerberos.REALM}"
         settings[f"yarn.{daemon}.keytab"] = cluster.folder / "services.keytab"
+    return settings
+
+
+def start_secure(cluster: Cluster) -> dict[str, str]:
+    settings = yarn_settings(cluster) | manager_addresses(cluster) | kerberos_settings(cluster)
+    # With Kerberos a NodeManager reads logs only through native code, which no jar has, and dies.
+    settings["yarn.log-aggregation-enable"] = "false"
     client = hdfs.start_secure(cluster, files(settings))
     return start_yarn(cluster, client, settings, "tester")
 
@@ -219,9 +234,9 @@ preAllocSize=1024
     cluster.wait_until("zookeeper", lambda: listens(port))
 
 
-def start_available(cluster: Cluster) -> dict[str, str]:
-    port = cluster.free_port()
-    settings = yarn_settings(cluster) | {
+def failover_settings(cluster: Cluster, port: int) -> dict[str, object]:
+    """Takes ZooKeeper's port."""
+    settings: dict[str, object] = {
         "yarn.resourcemanager.ha.enabled": "true",
         "yarn.resourcemanager.ha.rm-ids": "rm1,rm2",
         "yarn.resourcemanager.cluster-id": "herd",
@@ -232,6 +247,32 @@ def start_available(cluster: Cluster) -> dict[str, str]:
     for name in ("rm1", "rm2"):
         settings |= manager_addresses(cluster, f".{name}")
         settings[f"yarn.resourcemanager.hostname.{name}"] = "localhost"
+    return settings
+
+
+def start_available(cluster: Cluster) -> dict[str, str]:
+    port = cluster.free_port()
+    settings = yarn_settings(cluster) | failover_settings(cluster, port)
     client = hdfs.start_simple(cluster, files(settings))
     start_zookeeper(cluster, port)
     return start_yarn(cluster, client, settings, getpass.getuser())
+
+
+def start_hardened(cluster: Cluster) -> dict[str, str]:
+    port, allocations = cluster.free_port(), cluster.folder / "fair-scheduler.xml"
+    allocations.write_text(FAIR_QUEUES)
+    settings = yarn_settings(cluster) | failover_settings(cluster, port)
+    settings |= kerberos_settings(cluster) | {
+        "yarn.resourcemanager.scheduler.class": FAIR_SCHEDULER,
+        "yarn.scheduler.fair.allocation.file": allocations,
+        "yarn.resource-types.memory-mb.increment-allocation": 128,
+        "yarn.node-labels.enabled": "false",
+        "yarn.nodemanager.remote-app-log-dir": "/user/tester/logs",
+    }
+    client = hdfs.start_hardened(cluster, files(settings))
+    # The configuration's folder comes first on the daemons' class path.
+    stand_in = Path(__file__).with_name("SecureIOUtils.java")
+    javac = hadoop.java().with_name("javac")
+    cluster.run("javac", [javac, "-d", cluster.folder / "conf", stand_in])
+    start_zookeeper(cluster, port)
+    return start_yarn(cluster, client, settings, "tester")

@@ -138,6 +138,10 @@ class Place:
         """The same directory, reached another way."""
         return dataclasses.replace(self, root=root)
 
+    def under(self, folder):
+        """A directory of the same name inside that one."""
+        return dataclasses.replace(self, path=folder + self.path)
+
     def behind(self, proxy):
         """The same directory through the fault proxy. For S3 that changes howdah's variables."""
         env = self.howdah.env
