@@ -38,7 +38,7 @@ pkg_check_modules(LINKED REQUIRED IMPORTED_TARGET libevent_extra libevent_core j
 set(CMAKE_FIND_LIBRARY_SUFFIXES ${USUAL_SUFFIXES})
 # Only the headers of these are used here. Linking them would add milliseconds to every start,
 # so the code that needs one loads it: see src/base/late.h.
-pkg_check_modules(LATE REQUIRED libcurl libcrypto expat libarchive libzstd krb5-gssapi)
+pkg_check_modules(LATE REQUIRED libcurl libcrypto expat libarchive libzstd krb5-gssapi libisal)
 
 # src/X/y.proto is included as "X/y.pb-c.h". As system headers, those are neither warned of nor
 # linted.
@@ -67,7 +67,9 @@ macro(read_bytes path)
 endmacro()
 foreach(path src/agent/sitecustomize.py src/agent/library_hooks.py src/agent/torch_hooks.py
              src/agent/metric_hooks.py src/agent/notebook.py
-             src/agent/debugger_hook.py
+             src/agent/debugger_hook.py src/agent/fsspec_hooks.py
+             python/howdah/_errors.py python/howdah/_files.py python/howdah/_hdfs.py
+             python/howdah/_program.py python/howdah/_server.py python/howdah/filesystem.py
              python/howdah/_spark_driver.py src/experiment/tensorboard/board_app.py web/theme.css
              src/agent/preload/_howdah_import_log.py src/agent/preload/_howdah_source_check.py
              src/agent/preload/_howdah_preload.py src/agent/preload/_howdah_fork_server.py

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
-from howdah import _server
+from . import _server
 
 _LEAST_WINDOW = 256 << 10
 _MOST_WINDOW = 32 << 20

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import IO, Any, Literal, NamedTuple, TextIO
 
-from howdah._errors import Error, from_program
+from ._errors import Error, from_program
 
 Sink = Callable[[bytes], object]
 Capture = Literal["stdout", "both", None]

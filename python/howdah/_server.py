@@ -14,8 +14,8 @@ from collections.abc import Callable, Mapping
 from typing import IO, Any
 from urllib.parse import quote
 
-from howdah import _program
-from howdah._errors import UsageError, words_of
+from . import _program
+from ._errors import UsageError, words_of
 
 _F_SETPIPE_SZ = 1031
 _MOST_IDLE = 16

@@ -1,4 +1,8 @@
-"""Local disk, HDFS, S3 and the web as an fsspec filesystem, with no JVM."""
+"""Local disk, HDFS, S3 and the web as an fsspec filesystem, with no JVM.
+
+The program carries this module and those that it needs, and tasks load them under another package's
+name (src/agent/fsspec_hooks.py). So their imports are relative.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +23,9 @@ from fsspec import AbstractFileSystem
 from fsspec.callbacks import DEFAULT_CALLBACK
 from fsspec.utils import isfilelike
 
-from howdah import _server
-from howdah._errors import UsageError
-from howdah._files import Reader, TextWriter, Writer
+from . import _server
+from ._errors import UsageError
+from ._files import Reader, TextWriter, Writer
 
 __all__ = ["FileSystem", "resolve_filesystem_and_path"]
 
