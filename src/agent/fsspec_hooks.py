@@ -62,7 +62,8 @@ class _CarriedModules:
     def exec_module(self, module: Any) -> None:
         name = module.__name__.partition(".")[2]
         if name:
-            exec(compile(_sources()[name], f"<howdah/{name}.py>", "exec"), vars(module))
+            module.__file__ = f"<howdah>/{name}.py"
+            exec(compile(_sources()[name], module.__file__, "exec"), vars(module))
 
 
 def offer_hdfs(registry: Any) -> None:

@@ -28,6 +28,7 @@ _SENDER = [os.environ.get(name, "") for name in ("HOWDAH_ATTEMPT", "HOWDAH_PROCE
 # function to call on that module once it is imported, or None.
 _HOOK_FILES = {
     "debugger_hook": ("pdb",),
+    "fsspec_hooks": ("fsspec.registry", "pandas.io.parquet"),
     "library_hooks": (
         "lightning.",
         "lightning_fabric.",

@@ -10,6 +10,9 @@ static const char sitecustomize[] = {
 static const char debugger_hook[] = {
 #include "debugger_hook.inc"
 };
+static const char fsspec_hooks[] = {
+#include "fsspec_hooks.inc"
+};
 static const char library_hooks[] = {
 #include "library_hooks.inc"
 };
@@ -23,6 +26,7 @@ static const char torch_hooks[] = {
 /* sitecustomize comes last, so that no Python finds it without the rest. */
 static const hd_hook_module modules[] = {
     {"debugger_hook", debugger_hook, sizeof debugger_hook},
+    {"fsspec_hooks", fsspec_hooks, sizeof fsspec_hooks},
     {"library_hooks", library_hooks, sizeof library_hooks},
     {"metric_hooks", metric_hooks, sizeof metric_hooks},
     {"torch_hooks", torch_hooks, sizeof torch_hooks},

@@ -14,6 +14,7 @@
 #include "base/thread.h"
 #include "base/units.h"
 #include "cli/commands/fs/fs.h"
+#include "cli/commands/fs/modules.h"
 #include "client/caller.h"
 #include "experiment/export/exporter.h"
 #include "fs/download.h"
@@ -184,6 +185,13 @@ static int serve_index(request *asked, hd_error *err)
                           json_object_get(asked->fields, "document"), err);
 }
 
+static int serve_python_modules(request *asked, hd_error *err)
+{
+    (void)err;
+    asked->result = hd_fs_python_modules();
+    return 0;
+}
+
 static const struct {
     const char *name;
     int (*serve)(request *asked, hd_error *err);
@@ -200,6 +208,7 @@ static const struct {
     {"hadoop", serve_hadoop},
     {"certificate", serve_certificate},
     {"index", serve_index},
+    {"python_modules", serve_python_modules},
 };
 
 static json_t *answer(const char *line, size_t len)
