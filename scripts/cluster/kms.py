@@ -30,7 +30,9 @@ def files(cluster: Cluster, port: int, is_secure: bool) -> hadoop.Files:
     uri = f"kms://{'https' if is_secure else 'http'}@localhost:{port}/kms"
     return {
         "core-site.xml": {"hadoop.security.key.provider.path": uri},
-        "kms-site.xml": {f"hadoop.kms.{name}": value for name, value in own.items()},
+        # HDFS's filter would check each ticket a second time, and call it a replay.
+        "kms-site.xml": {f"hadoop.kms.{name}": value for name, value in own.items()}
+        | {"hadoop.http.filter.initializers": "org.apache.hadoop.http.lib.StaticUserWebFilter"},
         "kms-acls.xml": {f"default.key.acl.{right}": "*" for right in rights}
         | {"hadoop.kms.blacklist.DECRYPT_EEK": "stranger"},
     }

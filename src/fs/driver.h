@@ -32,6 +32,10 @@ typedef struct {
     int (*chmod)(const hd_url *url, int mode, hd_error *err);
     /* Tried once, since a second try could add the bytes twice. */
     int (*append)(const hd_url *url, const void *bytes, size_t len, hd_error *err);
+    /* Gives the path of the user's trash for this URL, or leaves it NULL if the trash is off. */
+    int (*find_trash)(const hd_url *url, char **root, hd_error *err);
+    /* A rename that replaces nothing, and needs the right to remove all that it moves. */
+    int (*move_to_trash)(const hd_url *url, const char *path, hd_error *err);
 } hd_fs_driver;
 
 /* Parses the URL and finds its filesystem. */

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "fs/driver.h"
+#include "fs/trash.h"
 
 static const hd_fs_driver *const drivers[] = {&hd_fs_local, &hd_fs_hdfs, &hd_fs_viewfs, &hd_fs_s3,
                                               &hd_fs_http};
@@ -186,7 +187,16 @@ static bool is_file(const hd_fs_driver *driver, const hd_url *url)
     return driver->stat(url, &entry, &problem) == 0 ? !entry.is_dir : problem.cause == ENOTDIR;
 }
 
-int hd_fs_remove(const char *url, bool recursive, hd_error *err)
+static int remove_or_move(const hd_fs_driver *driver, const hd_url *url, bool recursive,
+                          char **kept, hd_error *err)
+{
+    if (kept && hd_trash_move(driver, url, recursive, kept, err) < 0)
+        return -1;
+    return kept && *kept ? 0 : driver->remove(url, recursive, err);
+}
+
+/* With `kept` NULL, the trash is not used. */
+int hd_fs_remove_to_trash(const char *url, bool recursive, char **kept, hd_error *err)
 {
     HD_AUTO(url) hd_url parsed = {0};
     const hd_fs_driver *driver = hd_fs_resolve(url, &parsed, err);
@@ -200,9 +210,14 @@ int hd_fs_remove(const char *url, bool recursive, hd_error *err)
     /* On S3, a file may have the same name as the directory that is meant. */
     else if (driver && hd_ends_with(url, "/") && is_file(driver, &parsed))
         hd_fs_fail(err, ENOTDIR, "to remove the file, leave out the final slash");
-    else if (driver && driver->remove(&parsed, recursive, err) == 0)
+    else if (driver && remove_or_move(driver, &parsed, recursive, kept, err) == 0)
         return 0;
     return hd_fs_wrap(err, "removing", url);
+}
+
+int hd_fs_remove(const char *url, bool recursive, hd_error *err)
+{
+    return hd_fs_remove_to_trash(url, recursive, NULL, err);
 }
 
 int hd_fs_rename(const char *from, const char *to, hd_error *err)

@@ -59,6 +59,9 @@ int hd_fs_walk(const char *url, hd_fs_listing *listing, hd_error *err);
 int hd_fs_mkdir(const char *url, int mode, hd_error *err);
 /* Refuses a root, and any directory unless recursive. A missing file is an error. */
 int hd_fs_remove(const char *url, bool recursive, hd_error *err);
+/* The same, but it goes to the trash where `hdfs dfs -rm` would put it there. *kept is then its new
+ * URL, which the caller frees, and is otherwise left NULL. */
+int hd_fs_remove_to_trash(const char *url, bool recursive, char **kept, hd_error *err);
 /* Within one filesystem. Replaces a file and makes missing parents. S3 copies, then removes. */
 int hd_fs_rename(const char *from, const char *to, hd_error *err);
 /* The cause is ENOTSUP where files have no mode. */

@@ -8,6 +8,7 @@
 #include "engine/yarn/container.h"
 #include "engine/yarn/keytab.h"
 #include "engine/yarn/tokens.h"
+#include "fs/hdfs/kms.h"
 #include "fs/hdfs/tokens.h"
 #include "hadoop/security/kerberos.h"
 
@@ -50,6 +51,8 @@ static int obtain(const char *identity, hd_error *err)
     for (size_t i = 0; i < renewal.urls.count; i++)
         if (hd_hdfs_add_token(renewal.urls.items[i], identity, tokens, err) < 0)
             return -1;
+    if (hd_kms_replace_tokens(hd_own_container()->credentials, identity, tokens, err) < 0)
+        return -1;
     renewal.replace_ms = halfway_through(tokens);
     renewal.fresh = hd_credentials_new();
     hd_credentials_merge_tokens(renewal.fresh, tokens, NULL);
@@ -67,7 +70,7 @@ static void forget(generation **link)
     free(gone);
 }
 
-/* One NameNode's trouble must not let another's token lapse, so all are tried. */
+/* One server's trouble must not let another's token lapse, so all are tried. */
 static int renew_all(hd_error *err)
 {
     int result = 0;
@@ -75,8 +78,11 @@ static int renew_all(hd_error *err)
     for (generation **link = &renewal.renewable; *link;) {
         int64_t expires_ms = NEVER;
         bool postponed = false;
-        for (size_t i = 0; i < renewal.urls.count; i++) {
-            if (hd_hdfs_renew_token(renewal.urls.items[i], (*link)->tokens, &expires_ms, err) == 0)
+        hd_credentials *tokens = (*link)->tokens;
+        for (size_t i = 0; i <= renewal.urls.count; i++) {
+            if ((i < renewal.urls.count
+                     ? hd_hdfs_renew_token(renewal.urls.items[i], tokens, &expires_ms, err)
+                     : hd_kms_renew_tokens(tokens, &expires_ms, err)) == 0)
                 continue;
             result = -1;
             postponed = postponed || err->cause == EAGAIN;

@@ -52,6 +52,14 @@ int hd_yarn_gather_tokens(const hd_job *job, const char *runtime_url, hd_credent
     for (size_t i = 0; i < urls.count; i++)
         if (hd_hdfs_add_token(urls.items[i], renewer, into, err) < 0)
             return -1;
+    /* Most runs on a cluster that has a KMS never enter an encryption zone. */
+    hd_error problem = {0};
+    for (size_t i = 0; i < urls.count; i++)
+        if (hd_hdfs_add_kms_token(urls.items[i], renewer, into, &problem) < 0) {
+            hd_say("the run cannot use encryption zones: %s%s%s", problem.text,
+                   problem.hint[0] ? "; " : "", problem.hint);
+            break;
+        }
     int64_t issued_ms, max_ms;
     if (!hd_hadoop_options_of(job)->keytab && hd_yarn_tokens_life(into, &issued_ms, &max_ms) &&
         (!job->timeout_ms || job->timeout_ms > max_ms - issued_ms))

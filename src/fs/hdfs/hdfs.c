@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "fs/hdfs/names.h"
 #include "fs/hdfs/read.h"
+#include "fs/hdfs/trash.h"
 #include "fs/hdfs/write.h"
 #include "fs/webhdfs/content.h"
 #include "fs/webhdfs/names.h"
@@ -132,4 +133,6 @@ const hd_fs_driver hd_fs_hdfs = {
     .rename = hdfs_rename,
     .chmod = hdfs_chmod,
     .append = hdfs_append,
+    .find_trash = hd_hdfs_find_trash,
+    .move_to_trash = hd_hdfs_move_to_trash,
 };

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/crypto.h"
 #include "base/json.h"
 #include "base/lock.h"
@@ -249,7 +250,20 @@ int hd_kms_add_token(const char *provider, const char *renewer, hd_credentials *
     return 0;
 }
 
-int hd_kms_renew_token(const hd_token *token, int64_t *expires_ms, hd_error *err)
+int hd_kms_replace_tokens(const hd_credentials *old, const char *renewer, hd_credentials *into,
+                          hd_error *err)
+{
+    const hd_token *token;
+    for (size_t i = 0; (token = hd_credentials_token_at(old, i)); i++) {
+        HD_AUTO(text) char *provider = hd_bytes_copy(token->service);
+        if (hd_bytes_are(token->kind, HD_KMS_TOKEN) &&
+            hd_kms_add_token(provider, renewer, into, err) < 0)
+            return hd_wrap(err, "getting a delegation token for %s", provider);
+    }
+    return 0;
+}
+
+static int renew(const hd_token *token, int64_t *expires_ms, hd_error *err)
 {
     HD_AUTO(text) char *provider = hd_bytes_copy(token->service);
     HD_AUTO(text) char *text = hd_token_for_url(token, err);
@@ -264,4 +278,21 @@ int hd_kms_renew_token(const hd_token *token, int64_t *expires_ms, hd_error *err
     }
     *expires_ms = hd_json_int(answer, "long", 0);
     return *expires_ms ? 0 : hd_fail(err, 0, NULL, "the KMS's answer does not say until when");
+}
+
+int hd_kms_renew_tokens(const hd_credentials *tokens, int64_t *expires_ms, hd_error *err)
+{
+    int result = 0;
+    const hd_token *token;
+    for (size_t i = 0; (token = hd_credentials_token_at(tokens, i)); i++) {
+        int64_t issued_ms, max_ms, until_ms;
+        if (!hd_bytes_are(token->kind, HD_KMS_TOKEN) ||
+            !hd_token_life(token, &issued_ms, &max_ms) || max_ms <= hd_clock_wall_ms())
+            continue;
+        if (renew(token, &until_ms, err) < 0)
+            result = hd_wrap(err, "renewing a delegation token for a KMS");
+        else if (until_ms < max_ms)
+            *expires_ms = HD_MIN(*expires_ms, until_ms);
+    }
+    return result;
 }

@@ -22,7 +22,12 @@ int hd_kms_decrypt(const char *provider, const Hd__Hdfs__Encryption *encryption,
 int hd_kms_add_token(const char *provider, const char *renewer, hd_credentials *into,
                      hd_error *err);
 
-/* Renews a token that hd_kms_add_token gave, and whose renewer is this process's principal. */
-int hd_kms_renew_token(const hd_token *token, int64_t *expires_ms, hd_error *err);
+/* Adds a new token from each KMS that one of the old tokens is for. */
+int hd_kms_replace_tokens(const hd_credentials *old, const char *renewer, hd_credentials *into,
+                          hd_error *err);
+
+/* Renews those that these two gave, whose renewer must be this process's principal. Lowers
+ * *expires_ms to when the first of them must be renewed again, unless none can be. */
+int hd_kms_renew_tokens(const hd_credentials *tokens, int64_t *expires_ms, hd_error *err);
 
 #endif

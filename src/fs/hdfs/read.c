@@ -7,6 +7,7 @@
 #include "fs/hdfs/datanode.h"
 #include "fs/hdfs/namenode.h"
 #include "fs/hdfs/names.h"
+#include "fs/hdfs/striped_reader.h"
 #include "fs/hdfs/zone.h"
 #include "fs/http/retry.h"
 
@@ -119,6 +120,26 @@ static int read_block(download *load, const Hd__Hdfs__Located *located, int64_t 
     return -1;
 }
 
+static int read_group(download *load, const Hd__Hdfs__Located *group, int64_t end, hd_error *err)
+{
+    int64_t from = load->rest->offset;
+    HD_AUTO(striped_reader)
+    hd_striped_reader *reader = hd_striped_reader_open(load->hdfs, load->striping, group,
+                                                       from - group->offset, end - from, err);
+    unsigned char *bytes;
+    ssize_t len = -1;
+    while (reader && (len = hd_striped_reader_next(reader, &bytes, err)) > 0)
+        if (give(load, bytes, len, err) < 0)
+            return -1;
+    if (len < 0 && hd_retry_may_pass(err))
+        hd_datanode_explain_absence(load->hdfs, err);
+    if (len < 0 && err->cause == EBADMSG) {
+        err->cause = EIO;
+        hd_hint(err, FSCK_HINT);
+    }
+    return (int)len;
+}
+
 static int read_located(download *load, const Hd__Hdfs__Located *located, int64_t size,
                         hd_error *err)
 {
@@ -129,7 +150,7 @@ static int read_located(download *load, const Hd__Hdfs__Located *located, int64_
     if (rest->length == 0 || rest->offset < located->offset || left <= 0)
         return 0;
     int64_t end = rest->offset + (rest->length < 0 ? left : HD_MIN(left, rest->length));
-    return read_block(load, located, end, err);
+    return (load->striping ? read_group : read_block)(load, located, end, err);
 }
 
 static int read_blocks(download *load, const Hd__Hdfs__Status *status, hd_error *err)
@@ -140,8 +161,7 @@ static int read_blocks(download *load, const Hd__Hdfs__Status *status, hd_error 
         if (read_located(load, locations->blocks[i], locations->blocks[i]->block->size, err) < 0)
             return -1;
     /* Of a block that is being written, its DataNodes may have more than the NameNode knows. */
-    const Hd__Hdfs__Located *last =
-        locations && !locations->is_last_complete ? locations->last : NULL;
+    const Hd__Hdfs__Located *last = locations && !locations->is_last_complete ? locations->last : NULL;
     if (last && !load->striping && rest->length != 0) {
         int64_t visible = hd_datanode_visible_length(load->hdfs, last);
         if (hd_fs_check_interrupt(err) < 0 ||
@@ -149,8 +169,8 @@ static int read_blocks(download *load, const Hd__Hdfs__Status *status, hd_error 
             return -1;
     }
     if (rest->length != 0 && rest->offset < status->size)
-        return hd_fs_fail_as(err, EAGAIN, FSCK_HINT,
-                             "the NameNode names no block for byte %" PRId64, rest->offset);
+        return hd_fs_fail_as(err, EAGAIN, FSCK_HINT, "the NameNode names no block for byte %" PRId64,
+                             rest->offset);
     return 0;
 }
 
@@ -165,12 +185,9 @@ static int read_file(download *load, const Hd__Hdfs__Status *status, hd_error *e
     rest->version = entry.version;
     rest->file_size = entry.size;
     load->striping = status->striping;
-    if (status->striping)
-        hd_fs_fail_as(err, ENOTSUP, "turn WebHDFS on, or use an HttpFS gateway",
-                      "it is erasure-coded, which Howdah reads only through WebHDFS");
-    else if ((!status->encryption ||
-              (load->cipher = hd_zone_cipher(load->hdfs, status->encryption, rest->offset, err))) &&
-             read_blocks(load, status, err) == 0)
+    if ((!status->encryption ||
+         (load->cipher = hd_zone_cipher(load->hdfs, status->encryption, rest->offset, err))) &&
+        read_blocks(load, status, err) == 0)
         return 0;
     /* WebHDFS's DataNodes know every cipher and every code of their cluster. */
     if (err->cause == ENOTSUP && !load->has_given && !load->sink_failed)

@@ -4,6 +4,7 @@
 
 #include "fs/driver.h"
 #include "fs/hdfs/block_reader.h"
+#include "fs/hdfs/datanode.h"
 #include "fs/hdfs/erasure.h"
 
 /* One block of the group. Offsets here are inside that block. */
@@ -23,6 +24,8 @@ struct hd_striped_reader {
     int64_t at, end;     /* what is left to give */
     int64_t decoded_end; /* up to here, the bytes are in the units' decoded cells */
     bool is_degraded;    /* a unit that the range needs is lost */
+    bool has_skipped;    /* a DataNode was not asked, since it had failed another reader lately */
+    bool asks_all;
     hd_error failure;    /* of the last block that failed */
     unit_reader units[HD_ERASURE_MOST_UNITS];
 };
@@ -67,10 +70,25 @@ static void close_unit(unit_reader *unit)
 /* False once all of the unit's locations have failed. */
 static bool find_location(hd_striped_reader *self, int index)
 {
-    size_t *location = &self->units[index].location;
-    while (*location < self->group->n_nodes && self->group->stripe_indices.data[*location] != index)
-        ++*location;
-    return *location < self->group->n_nodes;
+    const Hd__Hdfs__Located *group = self->group;
+    unit_reader *unit = &self->units[index];
+    for (; unit->location < group->n_nodes; unit->location++) {
+        if (group->stripe_indices.data[unit->location] != index)
+            continue;
+        if (unit->reader || self->asks_all || !hd_datanode_has_failed(group->nodes[unit->location]))
+            return true;
+        self->has_skipped = true;
+    }
+    return false;
+}
+
+static void ask_all(hd_striped_reader *self)
+{
+    self->asks_all = true;
+    for (size_t i = 0; i < HD_COUNT(self->units); i++) {
+        close_unit(&self->units[i]);
+        self->units[i].location = 0;
+    }
 }
 
 static int fill_unread(hd_striped_reader *self, int index, int64_t offset, int64_t end)
@@ -112,6 +130,8 @@ static ssize_t take(hd_striped_reader *self, int index, int64_t offset, int64_t 
         close_unit(unit);
         if (hd_fs_check_interrupt(err) < 0)
             return -1;
+        if (self->failure.cause != EBADMSG)
+            hd_datanode_note_failure(self->group->nodes[unit->location]);
     }
     return 0;
 }
@@ -161,6 +181,10 @@ static int decode_stripe(hd_striped_reader *self, hd_error *err)
         if (loaded < 0)
             return -1;
         present += is_present[i] = loaded;
+    }
+    if (present < policy->data_units && self->has_skipped && !self->asks_all) {
+        ask_all(self);
+        return decode_stripe(self, err);
     }
     if (present < policy->data_units) {
         *err = self->failure;

@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "fs/driver.h"
 #include "fs/hdfs/delegation.h"
+#include "fs/hdfs/kms.h"
+#include "fs/hdfs/zone.h"
 #include "fs/http/request.h"
 #include "fs/webhdfs/service.h"
 #include "hadoop/config/mounts.h"
@@ -66,6 +68,17 @@ static int obtain(token_request *self, const hd_url *url, const char *service, h
     token->service = hd_bytes_of(service);
     hd_credentials_put_token(self->tokens, service, token);
     return 0;
+}
+
+static int obtain_for_kms(token_request *self, const hd_url *url, const char *service,
+                          hd_error *err)
+{
+    (void)service;
+    HD_AUTO(text) char *provider = NULL;
+    if (hd_zone_provider(url, &provider, err) < 0)
+        return -1;
+    bool has_kms = provider && hd_starts_with(provider, "kms://");
+    return has_kms ? hd_kms_add_token(provider, self->renewer, self->tokens, err) : 0;
 }
 
 static int renew(token_request *self, const hd_url *url, const char *service, hd_error *err)
@@ -129,6 +142,12 @@ static int visit(const char *text, bool is_target, token_request *todo, hd_error
 int hd_hdfs_add_token(const char *url, const char *renewer, hd_credentials *into, hd_error *err)
 {
     token_request todo = {obtain, "getting", into, renewer};
+    return hd_kerberos_is_required() ? visit(url, false, &todo, err) : 0;
+}
+
+int hd_hdfs_add_kms_token(const char *url, const char *renewer, hd_credentials *into, hd_error *err)
+{
+    token_request todo = {obtain_for_kms, "getting from its KMS", into, renewer};
     return hd_kerberos_is_required() ? visit(url, false, &todo, err) : 0;
 }
 

@@ -23,17 +23,19 @@ static hd_lock lock;
 static kept_key kept[KEPT_KEYS];
 static size_t kept_count;
 
-int hd_zone_provider(hd_hdfs *hdfs, char **provider, hd_error *err)
+int hd_zone_provider(const hd_url *url, char **provider, hd_error *err)
 {
-    const Hd__Hdfs__Defaults *defaults = hd_namenode_defaults(hdfs, err);
-    if (!defaults)
+    const hd_hadoop_config *config = hd_hadoop_config_current(err);
+    hd_hdfs *hdfs = config ? hd_hdfs_native(url, err) : NULL;
+    const Hd__Hdfs__Defaults *defaults = hdfs ? hd_namenode_defaults(hdfs, err) : NULL;
+    if (!defaults && err->cause != HD_HDFS_USE_WEB)
         return -1;
-    /* As in Hadoop, the client's setting counts only with a NameNode that is too old to say. */
-    if (defaults->key_provider)
+    /* As in Hadoop, the client's setting counts only if the NameNode does not say. */
+    if (defaults && defaults->key_provider)
         *provider = *defaults->key_provider ? hd_copy(defaults->key_provider) : NULL;
     else
-        *provider = hd_hadoop_get(hdfs->config, "hadoop.security.key.provider.path")
-                        ?: hd_hadoop_get(hdfs->config, "dfs.encryption.key.provider.uri");
+        *provider = hd_hadoop_get(config, "hadoop.security.key.provider.path")
+                        ?: hd_hadoop_get(config, "dfs.encryption.key.provider.uri");
     return 0;
 }
 
@@ -73,7 +75,7 @@ static int find_key(hd_hdfs *hdfs, const Hd__Hdfs__Encryption *encryption, hd_fi
     if (recall(hdfs, encryption, key))
         return 0;
     HD_AUTO(text) char *provider = NULL;
-    if (hd_zone_provider(hdfs, &provider, err) < 0)
+    if (hd_zone_provider(&hdfs->root, &provider, err) < 0)
         return -1;
     if (!provider)
         return hd_fs_fail_as(err, ENOTSUP, "set hadoop.security.key.provider.path",

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "fs/driver.h"
 #include "fs/http/retry.h"
 #include "fs/http/spnego.h"
@@ -10,6 +11,8 @@
 #include "fs/webhdfs/service.h"
 
 #define API "/webhdfs/v1"
+/* Making an observer of the active NameNode takes an administrator two commands, and longer. */
+enum { CONFIRMED_MS = 2000 };
 
 /* The state of one call to one NameNode. */
 typedef struct {
@@ -150,6 +153,30 @@ static int follow_redirect(const visit *at, hd_error *err)
     return 0;
 }
 
+/* An observer answers reads as the active NameNode does, although it may lag. Only a write tells
+ * them apart, so this makes the root directory, which changes nothing. */
+static int confirm_active(const visit *at, size_t index, hd_error *err)
+{
+    hd_hdfs_service *service = at->service;
+    if (service->namenodes.webs.count == 1 || !hd_equal(at->call->method, "GET") ||
+        (service->confirmed == index && service->confirmed_ms &&
+         hd_clock_steady_ms() - service->confirmed_ms < CONFIRMED_MS))
+        return 0;
+    hd_webhdfs_call call = {at->call->url, "PUT", "/", "op=MKDIRS", .tidying = at->call->tidying};
+    const hd_reply *reply = at->reply;
+    if (ask_namenode(&(visit){&call, service, at->web, "/", at->token, at->reply}, err) < 0)
+        return -1;
+    /* Its state is checked before anything else that could refuse a write, such as safe mode. */
+    if (hd_reply_cause(reply) == EAGAIN || strstr(reply->body, "StandbyException") ||
+        strstr(reply->body, "ObserverRetryOnActiveException")) {
+        hd_webhdfs_explain(reply, at->web, at->token, err);
+        return -1;
+    }
+    service->confirmed = index;
+    service->confirmed_ms = hd_clock_steady_ms();
+    return 0;
+}
+
 /* Gives 1 for a redirect, which is then still to be followed. */
 static int try_namenode(const visit *at, hd_error *err)
 {
@@ -187,7 +214,7 @@ static int try_namenodes(visit *at, hd_error *err)
         size_t index = (first + turn) % webs->count;
         at->web = webs->items[index];
         json_decref(HD_TAKE(at->call->answer));
-        int result = try_namenode(at, err);
+        int result = confirm_active(at, index, err) < 0 ? -1 : try_namenode(at, err);
         /* A gateway that has begun to send a file cannot hand over in the middle. */
         bool begun = at->call->receiver && hd_reply_ok(at->reply);
         if (result >= 0 || !hd_retry_may_pass(err) || begun) {

@@ -41,22 +41,13 @@ int hd_webhdfs_stat(const hd_url *url, hd_fs_entry *entry, hd_error *err)
     return stat_path(url, url->path, entry, err);
 }
 
-/* Returns 1 if more pages follow. */
-static int list_page(const hd_url *url, hd_fs_listing *listing, hd_error *err)
+static int add_entries(const json_t *statuses, const char *last, hd_fs_listing *listing,
+                       hd_error *err)
 {
-    const char *last = listing->count ? listing->entries[listing->count - 1].name : "";
-    HD_AUTO(text) char *after = hd_url_encode(last, false);
-    HD_AUTO(text)
-    char *query = hd_format("op=LISTSTATUS_BATCH%s%s", *after ? "&startAfter=" : "", after);
-    HD_AUTO(json) json_t *answer = NULL;
-    json_t *page = NULL, *status;
-    json_int_t remaining = 0;
-    if (hd_webhdfs_do(url, "GET", url->path, query, &answer, err) < 0)
-        return -1;
-    if (json_unpack(answer, "{s{s{s{so}}sI}}", "DirectoryListing", "partialListing", "FileStatuses",
-                    "FileStatus", &page, "remainingEntries", &remaining) < 0)
+    json_t *page = json_object_get(json_object_get(statuses, "FileStatuses"), "FileStatus"), *status;
+    if (!page)
         return refuse_answer(err);
-    size_t index, known = listing->count;
+    size_t index;
     json_array_foreach (page, index, status) {
         /* A file is listed as itself, without a name. */
         const char *name = hd_json_text(status, "pathSuffix", "");
@@ -69,6 +60,27 @@ static int list_page(const hd_url *url, hd_fs_listing *listing, hd_error *err)
         entry.name = hd_copy(name);
         hd_fs_listing_add(listing, entry);
     }
+    return 0;
+}
+
+/* Returns 1 if more pages follow. */
+static int list_page(const hd_url *url, hd_fs_listing *listing, hd_error *err)
+{
+    size_t known = listing->count;
+    const char *last = known ? listing->entries[known - 1].name : "";
+    HD_AUTO(text) char *after = hd_url_encode(last, false);
+    HD_AUTO(text)
+    char *query = hd_format("op=LISTSTATUS_BATCH%s%s", *after ? "&startAfter=" : "", after);
+    HD_AUTO(json) json_t *answer = NULL;
+    json_t *statuses = NULL;
+    json_int_t remaining = 0;
+    if (hd_webhdfs_do(url, "GET", url->path, query, &answer, err) < 0)
+        return -1;
+    if (json_unpack(answer, "{s{sosI}}", "DirectoryListing", "partialListing", &statuses,
+                    "remainingEntries", &remaining) < 0)
+        return refuse_answer(err);
+    if (add_entries(statuses, last, listing, err) < 0)
+        return -1;
     return remaining > 0 && listing->count > known;
 }
 
@@ -77,7 +89,13 @@ int hd_webhdfs_list(const hd_url *url, hd_fs_listing *listing, hd_error *err)
     int more;
     while ((more = list_page(url, listing, err)) > 0) {
     }
-    return more;
+    if (more == 0 || err->cause != ENOTSUP || listing->count)
+        return more;
+    /* A router lists a directory only as a whole. */
+    HD_AUTO(json) json_t *answer = NULL;
+    if (hd_webhdfs_do(url, "GET", url->path, "op=LISTSTATUS", &answer, err) < 0)
+        return -1;
+    return add_entries(answer, "", listing, err);
 }
 
 static int make_directory(const hd_url *url, const char *path, int mode, hd_error *err)
@@ -111,19 +129,19 @@ int hd_webhdfs_remove(const hd_url *url, bool recursive, hd_error *err)
     return hd_webhdfs_do(url, "DELETE", url->path, query, NULL, err);
 }
 
-static char *rename_query(const char *to)
+static char *rename_query(const char *to, const char *option)
 {
     /* HttpFS trims a parameter, so a slash shields any space at the end of the name. */
     HD_AUTO(text)
     char *shielded = hd_format("%s%s", to, (unsigned char)to[strlen(to) - 1] <= ' ' ? "/" : "");
     HD_AUTO(text) char *destination = hd_url_encode(shielded, false);
-    return hd_format("op=RENAME&renameoptions=OVERWRITE&destination=%s", destination);
+    return hd_format("op=RENAME&renameoptions=%s&destination=%s", option, destination);
 }
 
 /* Returns 1 if the name changed, and 0 if a gateway says only that it did not. */
 static int rename_path(const hd_url *url, const char *from, const char *to, hd_error *err)
 {
-    HD_AUTO(text) char *query = rename_query(to);
+    HD_AUTO(text) char *query = rename_query(to, "OVERWRITE");
     HD_AUTO(json) json_t *answer = NULL;
     if (hd_webhdfs_do(url, "PUT", from, query, &answer, err) < 0)
         return -1;
@@ -137,7 +155,7 @@ static void put_back(const hd_url *url, const char *aside, hd_error *err)
     hd_error problem;
     if (rename_path(url, aside, url->path, &problem) >= 0)
         return;
-    HD_AUTO(text) char *query = rename_query(url->path);
+    HD_AUTO(text) char *query = rename_query(url->path, "OVERWRITE");
     HD_AUTO(webhdfs_call) hd_webhdfs_call call = {url, "PUT", aside, query, .tidying = true};
     if (hd_webhdfs_try(&call, &problem) < 0)
         hd_hint(err, "if the old file is missing, it is now called %s", hd_path_name(aside));
@@ -166,6 +184,17 @@ int hd_webhdfs_move_over(const char *path, const hd_url *url, hd_error *err)
         hd_fs_fail_as(err, EIO, NULL, "the gateway would not rename it");
     put_back(url, aside, err);
     return -1;
+}
+
+int hd_webhdfs_move_to_trash(const hd_url *url, const char *path, hd_error *err)
+{
+    HD_AUTO(text) char *query = rename_query(path, "TO_TRASH");
+    HD_AUTO(json) json_t *answer = NULL;
+    if (hd_webhdfs_do(url, "PUT", url->path, query, &answer, err) < 0)
+        return -1;
+    if (answer && !hd_json_flag(answer, "boolean"))
+        return hd_fs_fail_as(err, EEXIST, NULL, "the gateway would not rename it");
+    return 0;
 }
 
 static int check_same_cluster(const hd_url *from, const hd_url *to, hd_error *err)

@@ -9,6 +9,7 @@ int hd_webhdfs_mkdir(const hd_url *url, int mode, hd_error *err);
 int hd_webhdfs_remove(const hd_url *url, bool recursive, hd_error *err);
 int hd_webhdfs_rename(const hd_url *from, const hd_url *to, hd_error *err);
 int hd_webhdfs_chmod(const hd_url *url, int mode, hd_error *err);
+int hd_webhdfs_move_to_trash(const hd_url *url, const char *path, hd_error *err);
 
 /* Renames a path onto the URL, in place of any file. The cause is ENOENT if the path is gone,
  * which may be the work of an earlier try whose reply was lost. */

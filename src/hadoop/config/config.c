@@ -303,6 +303,7 @@ static bool is_exported(const char *key)
         "fs.s3a.*endpoint.region",
         "fs.s3a.*path.style.access",
         "fs.s3a.*connection.ssl.enabled",
+        "fs.trash.interval",
         "fs.viewfs.mounttable.*",
         "hadoop.rpc.protection",
         "hadoop.security.authentication",

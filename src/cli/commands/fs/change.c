@@ -29,14 +29,26 @@ static int run_mkdir(const hd_args *args, hd_error *err)
 
 static int run_rm(const hd_args *args, hd_error *err)
 {
-    HD_AUTO(strings) hd_strings removed = {0};
+    HD_AUTO(strings) hd_strings removed = {0}, trash = {0};
     for (char **url = args->words; *url; url++) {
-        if (hd_fs_remove(*url, hd_args_has(args, "recursive"), err) == 0)
+        char *kept = NULL;
+        if (hd_fs_remove_to_trash(*url, hd_args_has(args, "recursive"),
+                                  hd_args_has(args, "skip-trash") ? NULL : &kept, err) == 0)
             hd_strings_add(&removed, *url);
         else if (err->cause != ENOENT || !hd_args_has(args, "force"))
             return -1;
+        if (kept) {
+            HD_AUTO(text) char *shown = hd_url_shown(kept);
+            hd_say("moved to the trash: %s", shown);
+            hd_strings_take(&trash, kept);
+        }
     }
-    return report(args, "removed", &removed);
+    HD_AUTO(json)
+    json_t *result = json_pack("{so so}", "removed", hd_json_strings(&removed), "trash",
+                               hd_json_strings(&trash));
+    if (hd_args_has(args, "json"))
+        hd_json_print(result);
+    return 0;
 }
 
 static int run_mv(const hd_args *args, hd_error *err)
@@ -123,11 +135,12 @@ const hd_command hd_fs_command_mkdir = {
 
 const hd_command hd_fs_command_rm = {
     .name = "rm",
-    .summary = "remove files for good, without a trash folder",
-    .usage = "fs rm [-r] [-f] URL...",
+    .summary = "remove files, to the trash if HDFS has one",
+    .usage = "fs rm [-r] [-f] [--skip-trash] URL...",
     .flags =
         (const hd_flag[]){HD_FS_RECURSIVE_FLAGS("remove directories, with all that is in them"),
                           {"force", 'f', NULL, "a missing file is no error"},
+                          {"skip-trash", 0, NULL, "delete for good, even if HDFS has a trash"},
                           HD_FS_JSON_FLAG,
                           {0}},
     .least_words = 1,
