@@ -19,6 +19,10 @@ if [[ ${1:-} == up ]]; then
     if [[ $names == *yarn-hardened* ]]; then
         need_packages default-jdk-headless
     fi
+    if [[ $names == *kubernetes* ]]; then
+        HOWDAH_DEV_CONTAINERD=$(containerd_prefix)
+        export HOWDAH_DEV_CONTAINERD
+    fi
     if [[ $names == *slurm* ]]; then
         HOWDAH_DEV_SLURM=$(slurm_prefix)
         export HOWDAH_DEV_SLURM

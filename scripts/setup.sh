@@ -55,7 +55,7 @@ need_test_packages() {
 # Until this shell exits, all its tests use one copy of each cluster that no test harms. Whichever
 # needs one first starts it.
 share_clusters() {
-    export HOWDAH_DEV_KEEP="hdfs hdfs-kerberos hdfs-three s3 yarn yarn-kerberos"
+    export HOWDAH_DEV_KEEP="hdfs hdfs-kerberos hdfs-three kubernetes s3 yarn yarn-kerberos"
     HOWDAH_DEV_CLUSTERS=$(mktemp -d)
     export HOWDAH_DEV_CLUSTERS
     trap './dev cluster down; rm -rf "$HOWDAH_DEV_CLUSTERS"' EXIT
@@ -145,6 +145,33 @@ slurm_prefix() {
             mv "$daemon" "${daemon%-wlm}" || exit
         done
         patchelf --set-rpath "$prefix"/usr/lib/*/slurm-wlm usr/bin/s* usr/sbin/slurm* && touch ready
+    ) 9>"$prefix.lock" || return 1
+    echo "$prefix"
+}
+
+# Prints a folder that holds what Kubernetes needs from Debian, unpacked so that no daemon is enabled.
+# Where no cluster can run, it says what is missing, and exits with 3.
+containerd_prefix() {
+    local prefix=$HOWDAH_DEV_CACHE/containerd
+    local packages=(etcd-server containerd runc containernetworking-plugins catatonit)
+    if ((EUID != 0)) || ! command -v micromamba >/dev/null || [[ ! -d /sys/fs/cgroup/memory ]]; then
+        say "Kubernetes cannot start here. It needs:
+    root, micromamba, and a kernel that uses cgroup v1"
+        exit 3
+    fi
+    need_packages iproute2 openssl util-linux libseccomp2 "${PYTHON_PACKAGES[@]}"
+    mkdir -p "$HOWDAH_DEV_CACHE"
+    (
+        flock 9
+        [[ -f $prefix/ready ]] && exit
+        say "unpacking ${packages[*]}"
+        rm -rf "$prefix" && mkdir "$prefix" && cd "$prefix" || exit
+        apt-get -qq download "${packages[@]}" >&2 ||
+            die "could not download them; try again after: apt-get update"
+        for package in ./*.deb; do
+            dpkg-deb -x "$package" . && rm "$package" || exit
+        done
+        touch ready
     ) 9>"$prefix.lock" || return 1
     echo "$prefix"
 }

@@ -42,6 +42,18 @@ def end(pid: int, born: str | None) -> None:
         time.sleep(0.01)
 
 
+def remove_cgroup(top: Path) -> None:
+    """Removes it and those below it, once the processes that were killed have left them."""
+    deadline = time.monotonic() + START_SECONDS
+    while top.exists():
+        if time.monotonic() > deadline:
+            raise ClusterError(f"{top} still has processes")
+        for folder, _, _ in os.walk(top, topdown=False):
+            with contextlib.suppress(OSError):
+                Path(folder).rmdir()
+        time.sleep(0.01)
+
+
 def listens(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
@@ -155,6 +167,9 @@ class Cluster:
         for pid in self.containers():
             end(pid, birth(pid))
         self.daemons, self.recipes, self.env = {}, {}, {}
+        if (cgroups := self.folder / "cgroups").exists():
+            for path in cgroups.read_text().splitlines():
+                remove_cgroup(Path(path))
         if (outside := self.folder / "outside").is_dir():
             shutil.rmtree(outside.readlink())
         if self.folder.exists():

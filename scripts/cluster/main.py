@@ -20,6 +20,7 @@
   s3              MinIO; needs micromamba
   slurm           munge, a controller and three nodes (node1 to node3); its commands go on PATH
   spark           a standalone master and two workers (worker1, worker2)
+  kubernetes      a control plane, two kubelets (node1, node2) and MinIO; needs root and micromamba
   mlflow          a tracking server on SQLite
   opensearch      one node
 
@@ -42,6 +43,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import hdfs
+import kubernetes
 import router
 import s3
 import slurm
@@ -65,6 +67,7 @@ KINDS: dict[str, Callable[[Cluster], dict[str, str]]] = {
     "s3": s3.start,
     "slurm": slurm.start,
     "spark": spark.start,
+    "kubernetes": kubernetes.start,
     "mlflow": trackers.start_mlflow,
     "opensearch": trackers.start_opensearch,
 }

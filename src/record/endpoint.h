@@ -5,6 +5,11 @@
 /* An endpoint file, TensorBoard.taskN, holds the URL of the TensorBoard in slot N while that lives.
  */
 #define HD_ENDPOINT_PREFIX "TensorBoard.task"
+/* The notice that announces one has the URL after this. */
+#define HD_ENDPOINT_NOTICE "TensorBoard is at "
+/* With this variable set, a TensorBoard listens on all addresses, since a tunnel ends at loopback.
+ */
+#define HD_ENDPOINT_EVERYWHERE "HOWDAH_BOARD_EVERYWHERE"
 
 /* Both act on the run's directory on this disk. A mirror does the same in the store. */
 int hd_endpoint_publish(const hd_run *run, int slot, const char *url, hd_error *err);

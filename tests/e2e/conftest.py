@@ -9,6 +9,7 @@ import servers
 import tiers
 from engines import engine  # noqa: F401 (a fixture for every area)
 from hosts import Hosts
+from kubernetes_cluster import kubernetes  # noqa: F401 (a fixture for every area)
 from records import afar, store  # noqa: F401 (fixtures for every area)
 from servers import hdfs, proxy, s3, yarn, yarn_kerberos  # noqa: F401 (fixtures for every area)
 from slurms import slurm  # noqa: F401 (a fixture for every area)

@@ -12,6 +12,7 @@ tasks start elsewhere: read results from the output or from `howdah show`, and p
 import dataclasses
 
 import pytest
+from kubernetes_cluster import KUBERNETES_MARKS
 from support import Howdah, tools
 
 
@@ -32,14 +33,21 @@ class Engine:
 
 
 @pytest.fixture(params=["local", pytest.param("yarn", marks=pytest.mark.full)])
-def engine(request, howdah):
+def engine(request, howdah, tmp_path):
     name = request.param
-    return Engine(name, howdah, None if name == "local" else request.getfixturevalue(name))
+    cluster = None if name == "local" else request.getfixturevalue(name)
+    if name == "kubernetes":
+        cluster.share(tmp_path)
+    return Engine(name, howdah, cluster)
 
 
 # The fixture has the engines that most tests need. With this mark, a test runs on all.
 on_every_engine = pytest.mark.parametrize(
     "engine",
-    ["local", *(pytest.param(name, marks=pytest.mark.full) for name in ["yarn", "slurm", "spark"])],
+    [
+        "local",
+        *(pytest.param(name, marks=pytest.mark.full) for name in ["yarn", "slurm", "spark"]),
+        pytest.param("kubernetes", marks=[pytest.mark.full, *KUBERNETES_MARKS]),
+    ],
     indirect=True,
 )

@@ -304,6 +304,19 @@ TEST(a_lost_slot_is_replaced_alone_where_the_engine_can)
     }
 }
 
+TEST(a_slot_that_was_given_notice_drains_and_is_then_replaced)
+{
+    HD_AUTO(rig) rig r = running("{command: x, instances: 3}");
+    report(&r, 1, (hd_fault){HD_FAULT_PREEMPTED, .proc = -1});
+    assert_int_equal(hd_gang_order(r.gang, 1), HD_ORDER_STOP);
+    assert_int_equal(cause(&r).slot, 1);
+    assert_int_equal(r.done[HD_DO_RELEASE], 0);
+    pass(&r, 0);
+    assert_int_equal(hd_gang_attempt(r.gang), 1);
+    assert_int_equal(r.done[HD_DO_RELEASE], 1);
+    assert_int_equal(r.done[HD_DO_REQUEST], 4);
+}
+
 TEST(an_engines_own_retry_counts_as_an_attempt)
 {
     for (int outlives = 0; outlives < 2; outlives++) {
@@ -517,6 +530,7 @@ int main(void)
         cmocka_unit_test(restarts_are_warm_and_back_off_only_after_quick_failures),
         cmocka_unit_test(an_attempt_that_made_progress_gets_no_back_off),
         cmocka_unit_test(a_lost_slot_is_replaced_alone_where_the_engine_can),
+        cmocka_unit_test(a_slot_that_was_given_notice_drains_and_is_then_replaced),
         cmocka_unit_test(an_engines_own_retry_counts_as_an_attempt),
         cmocka_unit_test(slots_are_kept_until_outputs_are_saved),
         cmocka_unit_test(a_run_whose_files_are_not_saved_does_not_succeed),

@@ -168,6 +168,9 @@ hd_project hd_project_of(const hd_job *job)
         const char *value = hd_job_variable(job, job->roles, credential_variables[i]);
         add_real(&project.secret_files,
                  value && hd_starts_with(value, "FILE:") ? value + strlen("FILE:") : value);
+        HD_AUTO(text) char *list = hd_copy(value); /* KUBECONFIG may name several */
+        for (char *rest = list, *path; (path = strsep(&rest, ":"));)
+            add_real(&project.secret_files, path);
     }
     return project;
 }

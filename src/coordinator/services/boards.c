@@ -53,7 +53,7 @@ void hd_boards_hear(hd_boards *self, const hd_message *message)
     hd_error err;
     if (hd_endpoint_publish(self->run, slot, url, &err) < 0)
         hd_recorder_warn(self->recorder, "TensorBoard has no endpoint file: %s", err.text);
-    hd_recorder_inform(self->recorder, "TensorBoard is at %s", url);
+    hd_recorder_inform(self->recorder, HD_ENDPOINT_NOTICE "%s", url);
 }
 
 void hd_boards_apply(hd_boards *self, const hd_message *event)

@@ -12,6 +12,7 @@
 #include "experiment/tensorboard/board_app.h"
 #include "experiment/tensorboard/board_view.h"
 #include "fs/fs.h"
+#include "record/endpoint.h"
 
 enum { SHORTEST_PAUSE_MS = 2000, LONGEST_PAUSE_MS = 60000, FIND_MS = 120000 };
 
@@ -173,6 +174,7 @@ int hd_board_serve(const hd_board *board, hd_error *err)
     take_signals();
     HD_AUTO(text) char *token = hd_http_server_new_token();
     hd_http_server_setup http = {.address = board->address,
+                                 .everywhere = board->address && hd_getenv(HD_ENDPOINT_EVERYWHERE),
                                  .ports = board->ports,
                                  .token = token,
                                  .takes_posts = true,

@@ -180,6 +180,8 @@ STAGES = [
         before="""echo 'open("model.pt", "a").write("weights")' >train.py""",
         shows="the tasks start with 1 earlier file",
     ),
+    Stage("kubernetes", "howdah doctor", "kubernetes", swap={"train.py": "--pyenv none train.py"}),
+    Stage("kubernetes", "fsGroup", "kubernetes", shows="NCCL_DEBUG"),
     Stage("yarn", "kinit", "yarn_kerberos", swap={"kinit": "kinit -kt $HOWDAH_TEST_KEYTAB tester"}),
     Stage(
         "yarn",
@@ -328,6 +330,7 @@ BENCHMARKS = {
     "fs": "s3",
     "pack": "--only venv",
     "tracking": "",
+    "kubernetes": "start --rounds 1",
     "slurm": "--rounds 1",
     "spark": "--only start",
     "yarn": "--rounds 1",
@@ -388,6 +391,8 @@ def start_servers(howdah, request, needs):
             request.getfixturevalue(name)
         if name == "s3":
             urls["s3://bucket"] = str(request.getfixturevalue(name))
+        if name == "kubernetes":
+            urls["s3://bucket/howdah"] = str(request.getfixturevalue(name).store)
         if name in ("hdfs", "yarn"):
             place = place_on(howdah, name)
             howdah("fs", "mkdir", place / "user/me", place / "logs", place / "data")
@@ -433,6 +438,9 @@ def test_block(howdah, project, request, stage):
     if stage.page == "settings" and language == "yaml":
         howdah.write(".howdah.yaml" if stage.prepare else "../.config/howdah/config.yaml", text)
         command, script = ["howdah"], "settings"
+    if stage.page == "kubernetes" and language == "yaml":
+        flags = f"--on kubernetes --pyenv none --pod-template {script}"
+        command, script = ["howdah", "run", *flags.split()], "env"
     howdah.program = os.path.realpath("/usr/bin/env")
     howdah(*shell, "-c", prepare)
     flags = stage.under.format(home=howdah.cwd.parent).split()

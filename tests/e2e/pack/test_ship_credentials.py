@@ -48,9 +48,9 @@ def test_an_env_file_passes_its_values_and_stays_at_home(howdah):
 
 
 def test_a_file_that_a_variable_names_as_a_credential_is_one(howdah):
-    write_all(howdah, "ticket aws.ini t.py")
+    write_all(howdah, "ticket aws.ini east west t.py")
     flags = ["--env", "AWS_SHARED_CREDENTIALS_FILE=aws.ini"]
-    env = {"KRB5CCNAME": f"FILE:{howdah.cwd}/ticket"}
+    env = {"KRB5CCNAME": f"FILE:{howdah.cwd}/ticket", "KUBECONFIG": "east:west"}
     assert shipped_files(howdah, ".", *flags, env=env) == {"t.py"}
 
 

@@ -172,6 +172,8 @@ def test_the_client_posts_only_what_the_coordinator_could_not(howdah, webhook, o
 @pytest.mark.full
 @on_every_engine
 def test_on_every_engine(howdah, engine, webhook):
+    if engine.name == "kubernetes":
+        engine.cluster.forward(webhook.server_port)
     flags = [*engine.flags(), "--detach", "--restarts", 1, "--notify", webhook.url]
     task = f"test {{HOWDAH_ATTEMPT}} = 1 && until [ -e {howdah.cwd}/go ]; do sleep 0.1; done"
     run = howdah("run", *flags, "sh", "-c", task).stdout.strip()
