@@ -27,5 +27,10 @@ if [[ ${1:-} == up ]]; then
         HOWDAH_DEV_SLURM=$(slurm_prefix)
         export HOWDAH_DEV_SLURM
     fi
+    if [[ $names == *ssh* ]]; then
+        need_root ssh
+        HOWDAH_DEV_SSHD=$(sshd_prefix)
+        export HOWDAH_DEV_SSHD
+    fi
 fi
 exec "$(PATH=/usr/bin:$PATH command -v python3)" scripts/cluster/main.py "$@"

@@ -10,12 +10,17 @@ PYTHON_PACKAGES=(python3 python3-venv ca-certificates libgomp1)
 HDFS_PACKAGES=(default-jre-headless maven ca-certificates)
 KERBEROS_PACKAGES=(krb5-kdc krb5-admin-server krb5-user openssl)
 SLURM_PACKAGES=(libmunge2 libhwloc15 libnuma1 patchelf) # what slurm_prefix needs
+SSH_PACKAGES=(openssh-client libwrap0 iproute2)
 
 say() { echo "dev: $*" >&2; }
 
 die() {
     say "$@"
     exit 1
+}
+
+need_root() {
+    ((EUID == 0)) || die "the $1 cluster needs root, for its namespaces"
 }
 
 # Installs Debian packages where it may. Otherwise it says exactly what to install, and exits with 3.
@@ -49,13 +54,13 @@ need_packages() {
 # All at once, so that a user who may not install them is told only once.
 need_test_packages() {
     need_packages git iproute2 procps strace groff-base "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" "${HDFS_PACKAGES[@]}" \
-        "${KERBEROS_PACKAGES[@]}" "${SLURM_PACKAGES[@]}"
+        "${KERBEROS_PACKAGES[@]}" "${SLURM_PACKAGES[@]}" "${SSH_PACKAGES[@]}"
 }
 
 # Until this shell exits, all its tests use one copy of each cluster that no test harms. Whichever
 # needs one first starts it.
 share_clusters() {
-    export HOWDAH_DEV_KEEP="hdfs hdfs-kerberos hdfs-three kubernetes s3 yarn yarn-kerberos"
+    export HOWDAH_DEV_KEEP="hdfs hdfs-kerberos hdfs-three kubernetes s3 ssh yarn yarn-kerberos"
     HOWDAH_DEV_CLUSTERS=$(mktemp -d)
     export HOWDAH_DEV_CLUSTERS
     trap './dev cluster down; rm -rf "$HOWDAH_DEV_CLUSTERS"' EXIT
@@ -123,12 +128,10 @@ tools() {
     echo "$prefix"
 }
 
-# Prints a folder that holds Debian's Slurm and munge. They are unpacked and not installed, since
-# installing them would add users and enable daemons.
-slurm_prefix() {
-    local prefix=$HOWDAH_DEV_CACHE/slurm
-    local packages=(slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge)
-    need_packages "${SLURM_PACKAGES[@]}"
+# unpacked_packages NAME FINISH PACKAGE... prints a folder that holds Debian's packages, in which the
+# command FINISH has run. They are not installed, since that would add users and enable daemons.
+unpacked_packages() {
+    local prefix=$HOWDAH_DEV_CACHE/$1 finish=$2 packages=("${@:3}")
     mkdir -p "$HOWDAH_DEV_CACHE"
     (
         flock 9
@@ -140,19 +143,32 @@ slurm_prefix() {
         for package in ./*.deb; do
             dpkg-deb -x "$package" . && rm "$package" || exit
         done
-        # The daemons tell by their names what they are.
-        for daemon in usr/sbin/*-wlm; do
-            mv "$daemon" "${daemon%-wlm}" || exit
-        done
-        patchelf --set-rpath "$prefix"/usr/lib/*/slurm-wlm usr/bin/s* usr/sbin/slurm* && touch ready
+        "$finish" && touch ready
     ) 9>"$prefix.lock" || return 1
     echo "$prefix"
+}
+
+relocate_slurm() {
+    # The daemons tell by their names what they are.
+    for daemon in usr/sbin/*-wlm; do
+        mv "$daemon" "${daemon%-wlm}" || return
+    done
+    patchelf --set-rpath "$PWD"/usr/lib/*/slurm-wlm usr/bin/s* usr/sbin/slurm*
+}
+
+slurm_prefix() {
+    need_packages "${SLURM_PACKAGES[@]}"
+    unpacked_packages slurm relocate_slurm slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge
+}
+
+sshd_prefix() {
+    need_packages "${SSH_PACKAGES[@]}"
+    unpacked_packages sshd true openssh-server
 }
 
 # Prints a folder that holds what Kubernetes needs from Debian, unpacked so that no daemon is enabled.
 # Where no cluster can run, it says what is missing, and exits with 3.
 containerd_prefix() {
-    local prefix=$HOWDAH_DEV_CACHE/containerd
     local packages=(etcd-server containerd runc containernetworking-plugins catatonit)
     if ((EUID != 0)) || ! command -v micromamba >/dev/null || [[ ! -d /sys/fs/cgroup/memory ]]; then
         say "Kubernetes cannot start here. It needs:
@@ -160,18 +176,5 @@ containerd_prefix() {
         exit 3
     fi
     need_packages iproute2 openssl util-linux libseccomp2 "${PYTHON_PACKAGES[@]}"
-    mkdir -p "$HOWDAH_DEV_CACHE"
-    (
-        flock 9
-        [[ -f $prefix/ready ]] && exit
-        say "unpacking ${packages[*]}"
-        rm -rf "$prefix" && mkdir "$prefix" && cd "$prefix" || exit
-        apt-get -qq download "${packages[@]}" >&2 ||
-            die "could not download them; try again after: apt-get update"
-        for package in ./*.deb; do
-            dpkg-deb -x "$package" . && rm "$package" || exit
-        done
-        touch ready
-    ) 9>"$prefix.lock" || return 1
-    echo "$prefix"
+    unpacked_packages containerd true "${packages[@]}"
 }

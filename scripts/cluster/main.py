@@ -21,6 +21,7 @@
   slurm           munge, a controller and three nodes (node1 to node3); its commands go on PATH
   spark           a standalone master and two workers (worker1, worker2)
   kubernetes      a control plane, two kubelets (node1, node2) and MinIO; needs root and micromamba
+  ssh             sshd on node1 to node3 and head; needs root; its ssh goes on PATH
   mlflow          a tracking server on SQLite
   opensearch      one node
 
@@ -48,6 +49,7 @@ import router
 import s3
 import slurm
 import spark
+import ssh
 import trackers
 import yarn
 from cluster import CACHE, ROOT, Cluster, ClusterError
@@ -68,6 +70,7 @@ KINDS: dict[str, Callable[[Cluster], dict[str, str]]] = {
     "slurm": slurm.start,
     "spark": spark.start,
     "kubernetes": kubernetes.start,
+    "ssh": ssh.start,
     "mlflow": trackers.start_mlflow,
     "opensearch": trackers.start_opensearch,
 }
@@ -118,7 +121,8 @@ def env(names: list[str]) -> None:
         variables |= own
     for variable, value in variables.items():
         print(f"export {variable}={shlex.quote(value)}")
-    if commands := variables.get("HOWDAH_TEST_SLURM"):
+    folders = [variables.get(name) for name in ("HOWDAH_TEST_SLURM", "HOWDAH_TEST_SSH")]
+    if commands := ":".join(filter(None, folders)):
         print("export PATH=" + shlex.quote(f"{commands}:{os.environ['PATH']}"))
 
 

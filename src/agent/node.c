@@ -280,6 +280,15 @@ static bool serve(node *self, int signal_fd)
     return has_reached_coordinator;
 }
 
+static int find_address(hd_agent_node *facts, hd_error *err)
+{
+    if (!facts->remote || !facts->remote->address)
+        return hd_net_address_toward(hd_address_endpoint(facts->setup->address),
+                                     facts->job->interface, &facts->address, err);
+    snprintf(facts->address.text, sizeof facts->address.text, "%s", facts->remote->address);
+    return 0;
+}
+
 /* Returns -1 for a problem that the agents are to report when they are told to prepare. */
 static int open_services(node *self, hd_error *err)
 {
@@ -290,9 +299,7 @@ static int open_services(node *self, hd_error *err)
     self->owner =
         (hd_agent_owner){facts, hd_node_gpus_new(facts), self, on_agent_stopping, agent_of};
     HD_AUTO(text) char *reports = hd_format("%s/reports", facts->run->dir);
-    if (hd_dir_make(reports, 0700, err) < 0 ||
-        hd_net_address_toward(hd_address_endpoint(facts->setup->address), facts->job->interface,
-                              &facts->address, err) < 0 ||
+    if (hd_dir_make(reports, 0700, err) < 0 || find_address(facts, err) < 0 ||
         !(facts->framework = hd_framework_find(facts->job->framework, err)) ||
         hd_hooks_install(facts, err) < 0 ||
         !(facts->hook_socket = hd_hook_socket_new(facts->loop, on_hook_message, self, err)) ||

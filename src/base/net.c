@@ -199,6 +199,13 @@ int hd_net_connect_name(const char *name)
     return open_name(SOCK_STREAM, name, true);
 }
 
+bool hd_net_peer_is_our_user(int fd)
+{
+    struct ucred peer;
+    socklen_t len = sizeof peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid();
+}
+
 static int connect_to(const char *endpoint, int type, int flags, hd_error *err)
 {
     const char *colon = strrchr(endpoint, ':') ?: endpoint + strlen(endpoint);

@@ -46,6 +46,8 @@ bool hd_port_is_taken(const char *address, int number);
 /* Binds, or connects to, a Unix socket that has a name but no file. */
 int hd_net_bind_name(int type, const char *name);
 int hd_net_connect_name(const char *name);
+/* Whether the kernel says that the other end of a Unix socket is this user's. */
+bool hd_net_peer_is_our_user(int fd);
 /* Sends a datagram of one byte to such a socket, without waiting. */
 bool hd_net_wake_name(int fd, const char *name);
 

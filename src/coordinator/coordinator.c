@@ -87,6 +87,7 @@ static void build(coordinator *self, int client)
     parts->breakpoints = hd_breakpoint_queue_new(parts);
     parts->sessions = hd_session_relay_new(parts);
     self->keep_plan = hd_keep_plan_for(job, parts->run, traits.is_remote, traits.shares_files);
+    self->keep_plan.stages_checkpoints |= traits.serves_store;
     parts->snapshots = hd_snapshots_new(parts, self->keep_plan);
     self->controller = hd_controller_new(parts, self->engine);
     self->router = (hd_router){parts, self->controller};

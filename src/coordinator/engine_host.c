@@ -71,6 +71,11 @@ static bool has_joined(void *context, int slot)
     return hd_slot_pool_has_joined(pool_of(context), hd_slot_pool_slot_at(pool_of(context), slot));
 }
 
+static void excuse_silence(void *context)
+{
+    hd_slot_pool_excuse_silence(pool_of(context));
+}
+
 static void share(void *context, const char *name, const void *bytes, size_t len)
 {
     hd_slot_pool_share(pool_of(context), name, bytes, len);
@@ -113,6 +118,7 @@ hd_engine_host hd_engine_host_of(hd_engine_lender *lender, const char *address)
                                             .placed = placed,
                                             .placement = placement,
                                             .has_joined = has_joined,
+                                            .excuse_silence = excuse_silence,
                                             .share = share,
                                             .progress = progress,
                                             .evict = evict,

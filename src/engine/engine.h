@@ -17,6 +17,9 @@ typedef struct {
     bool is_remote;
     /* Slots see the client's files, so nothing is shipped unasked. */
     bool shares_files;
+    /* A store or a checkpoint folder that is a path is the coordinator's alone. Slots reach it
+     * through the engine, as a howdah:// URL. */
+    bool serves_store;
     /* The coordinator is started by `submit`, and goes on without its client. Otherwise `launch`
      * starts it as the client's child. */
     bool is_submitted;
@@ -112,6 +115,9 @@ typedef struct {
     void (*reap)(void *engine);
     /* Optional. Asks for no more slots on the host. False if it cannot be spared. */
     bool (*avoid)(void *engine, const char *host);
+    /* Optional, for slots that cannot connect to the coordinator's machine. A framework's service
+     * has begun, or ceased, to listen on this "address:port". */
+    void (*forward)(void *engine, const char *endpoint, bool is_open);
     /* Optional. Asks the cluster whether the sign means an eviction. Later, from the loop, it calls
      * the host's `evict` if so, and then `answered`, once for all the signs so far. Without this, a
      * signal ends a submitted coordinator at once. */

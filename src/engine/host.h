@@ -49,6 +49,8 @@ typedef struct hd_cluster_host {
     /* Where the slot's current grant was placed, also by an earlier coordinator; or NULL. */
     const char *(*placement)(void *context, int slot);
     bool (*has_joined)(void *context, int slot);
+    /* The slots' silence so far is not their fault, and counts for nothing. */
+    void (*excuse_silence)(void *context);
     /* Keeps a private file of this name in every slot's scratch directory. */
     void (*share)(void *context, const char *name, const void *bytes, size_t len);
     double (*progress)(void *context); /* from 0 to 1 */

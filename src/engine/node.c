@@ -28,8 +28,9 @@ static void hd_drop_startup(startup *self)
     hd_job_free(self->job);
     hd_scratch_remove(&self->made);
     json_decref(node->launch_context);
-    char *texts[] = {node->scratch, node->disk,    node->grant.devices, node->address, node->place,
-                     node->host,    node->log_dir, node->cache,         node->warning};
+    char *texts[] = {node->scratch, node->disk,       node->grant.devices, node->address,
+                     node->place,   node->host,       node->log_dir,       node->cache,
+                     node->warning, node->own_address};
     for (size_t i = 0; i < HD_COUNT(texts); i++)
         free(texts[i]);
 }
@@ -102,11 +103,13 @@ static int start_slot(startup *self, hd_error *err)
     hd_fetch_share_store(job->slot_count, node->grant.slot);
     hd_remote remote = {
         .host = node->host,
+        .address = node->own_address,
         .place = node->place,
         .scratch = node->scratch,
         .log_dir = node->log_dir,
         .warning = node->warning,
         .shares_files = self->shares_files,
+        .keeps_home = node->keeps_home,
         .owns_scratch = self->made.path,
         .warned = node->warned,
         .is_warned_alone = node->is_warned_alone,

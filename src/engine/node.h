@@ -31,10 +31,12 @@ typedef struct {
     char *address;       /* the coordinator's */
     char *place;         /* the name that the coordinator was given by `placed` */
     char *host;          /* default: the machine's own name */
+    char *own_address;   /* default: the one toward the coordinator */
     char *log_dir;       /* default: the scratch directory */
     char *cache;         /* default: HOWDAH_CACHE, or else a folder on `disk` */
     int cores;           /* of the whole slot; default: one for each process */
     int64_t patience_ms; /* this and the rest are as in slot.h */
+    bool keeps_home;
     char *warning;
     const char *warned;
     bool is_warned_alone;

@@ -21,11 +21,13 @@ typedef struct {
 /* A slot on a cluster's node. */
 typedef struct {
     const char *host;
+    const char *address; /* as other slots reach it; NULL for the one toward the coordinator */
     const char *place;   /* the engine's name for the slot, such as a container's id */
     const char *scratch; /* the slot's private directory, which is also the current one */
     const char *log_dir; /* where the engine's own tools look for logs */
     const char *warning; /* something that the user should know about this node, or NULL */
     bool shares_files;   /* HOME and the job's workdir are the client's */
+    bool keeps_home;     /* HOME is the user's own on that node, and is left as it is */
     bool owns_scratch;   /* the engine does not remove the scratch directory, so the slot must */
     /* NULL if SIGTERM ends the slot. Otherwise SIGTERM is an advance warning, and this is the fault
      * that the agent reports for it. */

@@ -56,6 +56,7 @@ typedef struct {
     int (*first_rank)(void *context, int slot); /* of a task; not yet known during `open` */
     /* A process has failed, but will not exit. The message follows its name. */
     void (*blame)(void *context, int rank, int status, const char *message);
+    const char *(*address_of)(void *context, int rank); /* borrowed; NULL for no such rank */
 } hd_service_host;
 
 typedef struct {

@@ -41,7 +41,7 @@ typedef struct {
 /* Parses the URL and finds its filesystem. */
 const hd_fs_driver *hd_fs_resolve(const char *text, hd_url *url, hd_error *err);
 
-extern const hd_fs_driver hd_fs_local, hd_fs_hdfs, hd_fs_viewfs, hd_fs_s3, hd_fs_http;
+extern const hd_fs_driver hd_fs_local, hd_fs_hdfs, hd_fs_viewfs, hd_fs_s3, hd_fs_http, hd_fs_served;
 
 /* How often a whole file is read from its start, if it keeps being replaced (cause ESTALE). */
 enum { HD_FS_FRESH_STARTS = 3 };

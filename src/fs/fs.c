@@ -7,8 +7,8 @@
 #include "fs/driver.h"
 #include "fs/trash.h"
 
-static const hd_fs_driver *const drivers[] = {&hd_fs_local, &hd_fs_hdfs, &hd_fs_viewfs, &hd_fs_s3,
-                                              &hd_fs_http};
+static const hd_fs_driver *const drivers[] = {&hd_fs_local, &hd_fs_hdfs, &hd_fs_viewfs,
+                                              &hd_fs_s3,    &hd_fs_http, &hd_fs_served};
 
 static const hd_fs_driver *find_driver(const hd_url *url, hd_error *err)
 {

@@ -44,6 +44,11 @@ const char *hd_url_local_path(const char *text)
     return len == 0 || hd_starts_with(authority, "localhost/") ? authority + len : NULL;
 }
 
+bool hd_url_is_served(const char *text)
+{
+    return hd_starts_with(text, HD_SERVED_SCHEME "://");
+}
+
 static char *clean_path(const char *path)
 {
     HD_AUTO(text) char *parts = hd_copy(path);
@@ -93,7 +98,7 @@ int hd_url_parse(const char *text, hd_url *url, hd_error *err)
                          "that is not a host and a port");
     if (!is_http(text) && strspn(authority, LETTERS DIGITS "-._:[]") < len)
         return hd_refuse(err, "write SCHEME://HOST/path", "that is not a host's or bucket's name");
-    if (!hd_text_is_utf8(text, strlen(text)))
+    if (!hd_url_is_served(text) && !hd_text_is_utf8(text, strlen(text)))
         return hd_refuse(err, "rename the file", "a remote name must be UTF-8");
     url->scheme = hd_copy_part(text, scheme_length(text));
     for (char *at = url->scheme; *at; at++)

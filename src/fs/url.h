@@ -26,6 +26,10 @@ static inline void hd_drop_url(hd_url *url)
 /* The path of a plain path or a file: URL, borrowed from the text; otherwise NULL. */
 const char *hd_url_local_path(const char *text);
 
+/* howdah://SOCKET/PATH is a path on a coordinator's machine, as the run's nodes see it. */
+#define HD_SERVED_SCHEME "howdah"
+bool hd_url_is_served(const char *text);
+
 /* The URL without a password or an http query, which may be a signature. The caller frees. */
 char *hd_url_public(const char *text);
 /* The same, made safe for a terminal. */

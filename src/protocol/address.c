@@ -15,13 +15,6 @@
 
 enum { BACKLOG = 4096 };
 
-static bool peer_is_our_user(int fd)
-{
-    struct ucred peer;
-    socklen_t len = sizeof peer;
-    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &len) == 0 && peer.uid == geteuid();
-}
-
 /* A link gathers its messages itself. */
 static int without_delay(int fd)
 {
@@ -72,7 +65,7 @@ int hd_listener_accept(const hd_listener *listener)
         int fd = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (fd >= 0 && listener->secret)
             return without_delay(fd);
-        if (fd < 0 || peer_is_our_user(fd))
+        if (fd < 0 || hd_net_peer_is_our_user(fd))
             return fd;
         close(fd);
     }
@@ -92,7 +85,7 @@ static int connect_here(const char *address, hd_error *err)
     int fd = hd_net_connect_name(address + strlen(UNIX_SCHEME));
     if (fd < 0)
         return hd_fail(err, errno, NULL, "connecting to the coordinator");
-    if (peer_is_our_user(fd))
+    if (hd_net_peer_is_our_user(fd))
         return fd;
     close(fd);
     return hd_fail(err, EPERM, "do this as the user who started the run",

@@ -26,7 +26,9 @@ typedef enum {
     HD_SPARK_TO_COORDINATOR = 1 << 20, /* the Spark driver */
     HD_COORDINATOR_TO_SPARK = 1 << 21,
     HD_COORDINATOR_TO_SPARK_CLIENT = 1 << 22, /* a client that waits for the driver to start */
-    HD_BOARD_TO_TENSORBOARD = 1 << 12,        /* `howdah board`, and the Python that it starts */
+    HD_COORDINATOR_TO_SSH = 1 << 28,          /* a host's relay and its daemon */
+    HD_SSH_TO_COORDINATOR = 1 << 29,
+    HD_BOARD_TO_TENSORBOARD = 1 << 12, /* `howdah board`, and the Python that it starts */
     HD_TENSORBOARD_TO_BOARD = 1 << 13,
     HD_NODE_TO_RENDEZVOUS = 1 << 23, /* the nodes of `howdah torchrun` */
     HD_RENDEZVOUS_TO_NODE = 1 << 24,
@@ -162,6 +164,19 @@ typedef enum {
     HD_MSG_SPARK_DIED,    /* the SparkContext has stopped */
     HD_MSG_SPARK_FINISH,  /* the run is over */
     HD_MSG_SPARK_REFUSED, /* for the client: the run cannot start */
+
+    /* Between a coordinator, a host's relay and its daemon; all have `ssh` */
+    HD_MSG_SSH_SETUP,     /* the daemon's first */
+    HD_MSG_SSH_LISTEN,    /* carry connections to this endpoint of the coordinator's */
+    HD_MSG_SSH_UNLISTEN,  /* no longer */
+    HD_MSG_SSH_START,     /* a slot */
+    HD_MSG_SSH_RELEASE,   /* a slot */
+    HD_MSG_SSH_ENDED,     /* nothing is left of a slot */
+    HD_MSG_SSH_FINISH,    /* the coordinator has gone */
+    HD_MSG_SSH_FINISHED,  /* the daemon is exiting */
+    HD_MSG_SSH_CONNECTED, /* a session has opened; for the client, the hosts have answered */
+    HD_MSG_SSH_DROPPED,   /* it has closed, or could not be opened again */
+    HD_MSG_SSH_FAILED,    /* the relay gives up; for the client, the run cannot start */
 
     /* The rendezvous of `howdah torchrun` */
     HD_MSG_NODE_HELLO, /* node_hello */
@@ -395,6 +410,14 @@ typedef struct {
 } hd_spark_message;
 
 typedef struct {
+    const char *target; /* an endpoint; in setup, the name of the store's socket */
+    const char *disk;   /* for the slots' scratch directories; NULL for the host's choice */
+    int64_t patience_ms;
+    json_t *launch_context;
+    const char *problem, *hint;
+} hd_ssh_message;
+
+typedef struct {
     const char *id;      /* --rdzv-id */
     int nodes, restarts; /* which all nodes must agree on */
     int node_rank;       /* -1 for any */
@@ -439,6 +462,7 @@ typedef struct {
         hd_commit_message commit;
         hd_committed_message committed;
         hd_spark_message spark;
+        hd_ssh_message ssh;
         hd_node_hello_message node_hello;
         hd_node_end_message node_end;
         struct {

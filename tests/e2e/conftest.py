@@ -14,6 +14,7 @@ from records import afar, store  # noqa: F401 (fixtures for every area)
 from servers import hdfs, proxy, s3, yarn, yarn_kerberos  # noqa: F401 (fixtures for every area)
 from slurms import slurm  # noqa: F401 (a fixture for every area)
 from spark_cluster import spark  # noqa: F401 (a fixture for every area)
+from ssh_cluster import ssh  # noqa: F401 (a fixture for every area)
 from support import ROOT, Howdah
 
 LEFT_OUT = pytest.StashKey[set]()
@@ -55,7 +56,10 @@ def pytest_collection_modifyitems(config, items):
         if item.get_closest_marker("unsanitized") and config.getoption("sanitize"):
             return False
         if (marker := item.get_closest_marker("micromamba")) and not have_micromamba:
-            left_out.add(marker.args[0])
+            left_out.add(("micromamba is not installed", marker.args[0]))
+            return False
+        if (marker := item.get_closest_marker("root")) and os.geteuid() != 0:
+            left_out.add(("their clusters need root", marker.args[0]))
             return False
         return True
 
@@ -70,13 +74,16 @@ def pytest_sessionfinish(session):
 
 
 def pytest_testnodedown(node):
-    node.config.stash[LEFT_OUT].update(getattr(node, "workeroutput", {}).get("left_out", []))
+    left_out = getattr(node, "workeroutput", {}).get("left_out", [])
+    node.config.stash[LEFT_OUT].update(map(tuple, left_out))
 
 
 def pytest_terminal_summary(terminalreporter, config):
     say = terminalreporter.write_line
-    if left_out := config.stash[LEFT_OUT]:
-        say(f"Left out, since micromamba is not installed: {', '.join(sorted(left_out))}")
+    left_out = sorted(config.stash[LEFT_OUT])
+    for reason in dict(left_out):
+        names = [name for why, name in left_out if why == reason]
+        say(f"Left out, since {reason}: {', '.join(names)}")
     skipped = terminalreporter.stats.get("skipped", [])
     for reason in sorted({report.longrepr[2] for report in skipped}):
         say(f"Left out: {reason.removeprefix('Skipped: ')}")

@@ -26,7 +26,8 @@ class Engine:
         """Selects the engine, and puts a `./dev tools` environment first on the tasks' PATH."""
         if self.cluster and self.name != "slurm":  # whose nodes share our files and variables
             pyenv = tools(environment) if environment else "none"
-            return ["--on", self.name, "--memory", "1g", "--pyenv", pyenv]
+            hosts = ["--hostfile", self.cluster.hostfile] if self.name == "ssh" else []
+            return ["--on", self.name, *hosts, "--memory", "1g", "--pyenv", pyenv]
         if environment:
             self.howdah.env["PATH"] = f"{tools(environment) / 'bin'}:{self.howdah.env['PATH']}"
         return ["--on", self.name]
@@ -48,6 +49,7 @@ on_every_engine = pytest.mark.parametrize(
         "local",
         *(pytest.param(name, marks=pytest.mark.full) for name in ["yarn", "slurm", "spark"]),
         pytest.param("kubernetes", marks=[pytest.mark.full, *KUBERNETES_MARKS]),
+        pytest.param("ssh", marks=[pytest.mark.full, pytest.mark.root("ssh")]),
     ],
     indirect=True,
 )

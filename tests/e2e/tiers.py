@@ -29,7 +29,7 @@ QUICK_FILES = """
 """.split()  # noqa: SIM905
 
 # Each of these says that a test is slow, or needs a large download.
-SLOW_MARKERS = {"wide", "full", "unsanitized", "micromamba"}
+SLOW_MARKERS = {"wide", "full", "unsanitized", "micromamba", "root"}
 
 
 def is_quick_by_its_file(item):

@@ -138,7 +138,8 @@ static int wait_for_agent(supervisor *self, pid_t agent, int *passed_on)
 static int supervise(supervisor *self, hd_supervised *run_agent, hd_error *err)
 {
     const char *scratch = self->setup->remote->scratch;
-    if ((!self->setup->remote->shares_files && make_folder(scratch, "home", "HOME", err) < 0) ||
+    bool has_home = self->setup->remote->shares_files || self->setup->remote->keeps_home;
+    if ((!has_home && make_folder(scratch, "home", "HOME", err) < 0) ||
         make_folder(scratch, "tmp", "TMPDIR", err) < 0 ||
         make_folder(self->setup->run->dir, "logdir", NULL, err) < 0)
         return -1;

@@ -47,8 +47,11 @@ hd_attempt *hd_attempt_new(const hd_coordinator_parts *parts, hd_attempt_setup s
 
 void hd_attempt_end(hd_attempt *self)
 {
-    if (self->service)
+    if (self->service) {
         self->setup.framework->service->close(HD_TAKE(self->service));
+        hd_slot_pool_forward(self->parts->pool, self->parts->address.text,
+                             self->service_port.number, false);
+    }
     hd_port_release(&self->service_port);
     hd_appender_close(&self->service_log);
     hd_kv_server_free(HD_TAKE(self->kv));
@@ -312,20 +315,39 @@ static int rank_for_service(void *context, int member)
     return hd_layout_rank(self->layout, member);
 }
 
+/* The member that has the process with this rank, or -1. */
+static int member_with_rank(const hd_attempt *self, int rank)
+{
+    for (int member = 0; member < self->job->slot_count; member++) {
+        int first = hd_attempt_rank(self, member);
+        if (kind_of(self, member) == HD_KIND_TASK && first >= 0 && rank >= first &&
+            rank < first + hd_job_role_of(self->job, member)->procs)
+            return member;
+    }
+    return -1;
+}
+
 static void blame_for_service(void *context, int rank, int status, const char *message)
 {
     const hd_attempt *self = context;
-    for (int member = 0; member < self->job->slot_count; member++) {
-        int proc = rank - hd_attempt_rank(self, member);
-        if (kind_of(self, member) != HD_KIND_TASK || proc < 0 ||
-            proc >= hd_job_role_of(self->job, member)->procs)
-            continue;
-        /* Its agent can add its last lines, and the time by its host's clock. */
-        hd_failure_message failure = {HD_FAULT_EXIT, message, .status = status & 255};
-        if (!hd_members_send(self->members, member,
-                             HD_MESSAGE(HD_MSG_BLAME, .proc = proc, .fault = failure)))
-            fail_process(self, member, proc, failure);
-    }
+    int member = member_with_rank(self, rank);
+    if (member < 0)
+        return;
+    int proc = rank - hd_attempt_rank(self, member);
+    /* Its agent can add its last lines, and the time by its host's clock. */
+    hd_failure_message failure = {HD_FAULT_EXIT, message, .status = status & 255};
+    if (!hd_members_send(self->members, member,
+                         HD_MESSAGE(HD_MSG_BLAME, .proc = proc, .fault = failure)))
+        fail_process(self, member, proc, failure);
+}
+
+static const char *address_for_service(void *context, int rank)
+{
+    const hd_attempt *self = context;
+    int member = member_with_rank(self, rank);
+    return member < 0
+               ? NULL
+               : hd_slot_pool_address(self->parts->pool, hd_members_slot(self->members, member));
 }
 
 static int open_service(hd_attempt *self, hd_launch_message *launch, hd_error *err)
@@ -342,11 +364,14 @@ static int open_service(hd_attempt *self, hd_launch_message *launch, hd_error *e
                                 print_for_service,
                                 fail_for_service,
                                 rank_for_service,
-                                blame_for_service};
+                                blame_for_service,
+                                address_for_service};
         launch->service_address = address;
         launch->service_port = port->number;
         self->service = service->open(&host, err);
     }
+    if (self->service)
+        hd_slot_pool_forward(self->parts->pool, address, port->number, true);
     return self->service ? 0 : hd_wrap(err, "the %s could not start", service->name);
 }
 

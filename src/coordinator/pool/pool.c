@@ -116,6 +116,13 @@ bool hd_slot_pool_allow_requeue(hd_slot_pool *self)
            self->engine->allow_requeue(self->engine_state);
 }
 
+void hd_slot_pool_forward(hd_slot_pool *self, const char *address, int port, bool is_open)
+{
+    HD_AUTO(text) char *endpoint = hd_net_endpoint(address, port);
+    if (self->engine_state && self->engine->forward)
+        self->engine->forward(self->engine_state, endpoint, is_open);
+}
+
 void hd_slot_pool_close_engine(hd_slot_pool *self, const json_t *summary)
 {
     self->is_active = false;
@@ -476,6 +483,12 @@ void hd_slot_pool_expect_agents(hd_slot_pool *self)
     EACH_SLOT (slot)
         if (self->slots[slot]->has_joined || self->slots[slot]->place)
             self->slots[slot]->silent_beats = 0;
+}
+
+void hd_slot_pool_excuse_silence(hd_slot_pool *self)
+{
+    EACH_SLOT (slot)
+        self->slots[slot]->silent_beats = HD_MIN(self->slots[slot]->silent_beats, 0);
 }
 
 bool hd_slot_pool_is_reconnecting(const hd_slot_pool *self, int slot)

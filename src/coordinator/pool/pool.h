@@ -39,6 +39,8 @@ void hd_slot_pool_engine_lost(hd_slot_pool *pool, int engine_slot, int engine_gr
 void hd_slot_pool_reap(hd_slot_pool *pool);
 bool hd_slot_pool_inquire(hd_slot_pool *pool, hd_eviction_sign sign); /* true if it was asked */
 bool hd_slot_pool_allow_requeue(hd_slot_pool *pool); /* false if the answer comes later */
+/* The engine's `forward`, if it has that. */
+void hd_slot_pool_forward(hd_slot_pool *pool, const char *address, int port, bool is_open);
 void hd_slot_pool_close_engine(hd_slot_pool *pool, const json_t *summary);
 
 /* Grants */
@@ -90,6 +92,8 @@ void hd_slot_pool_hang_up(hd_slot_pool *pool, bool dismisses);
 void hd_slot_pool_beat(hd_slot_pool *pool);
 /* In a successor: an agent that never comes back is from now on given up like any silent one. */
 void hd_slot_pool_expect_agents(hd_slot_pool *pool);
+/* The slots' silence so far counts for nothing. */
+void hd_slot_pool_excuse_silence(hd_slot_pool *pool);
 /* Whether its agent has no link, and may yet come back. */
 bool hd_slot_pool_is_reconnecting(const hd_slot_pool *pool, int slot);
 /* Whether its agent stopped answering without hanging up, as when its node dies. */

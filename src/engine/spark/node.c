@@ -3,8 +3,8 @@
 #include <fcntl.h>
 
 #include "base/file.h"
+#include "engine/coordinator_process.h"
 #include "engine/spark/driver.h"
-#include "engine/spark/handle.h"
 #include "engine/spark/room.h"
 #include "engine/spark/task.h"
 #include "env/cache/cache.h"
@@ -54,7 +54,9 @@ static int describe(hd_node_description *node, hd_error *err)
 static int prepare_coordinator(hd_node_description *node, const hd_job *job, const hd_run *run,
                                hd_error *err)
 {
-    HD_AUTO(lease) hd_lease lease = {.handle = hd_spark_handle("its driver", node->scratch)};
+    HD_AUTO(lease)
+    hd_lease lease = {.handle =
+                          hd_coordinator_process_handle(getpid(), "its driver", node->scratch)};
     /* Straight to the store, since no uploader runs yet. */
     const hd_run stored = {run->id, run->url};
     if (hd_lease_renew(&stored, &lease, err) < 0 ||

@@ -1,6 +1,6 @@
+#include "engine/coordinator_process.h"
 #include "engine/engine.h"
 #include "engine/hadoop.h"
-#include "engine/spark/handle.h"
 #include "engine/spark/node.h"
 #include "engine/spark/options.h"
 #include "engine/spark/stage.h"
@@ -14,9 +14,9 @@ const hd_engine hd_spark_engine = {
     .default_store = hd_spark_default_store,
     .check = hd_spark_check,
     .submit = hd_spark_submit,
-    .kill = hd_spark_kill,
-    .job_state = hd_spark_job_state,
-    .clean_up = hd_spark_clean_up,
+    .kill = hd_coordinator_process_kill,
+    .job_state = hd_coordinator_process_state,
+    .clean_up = hd_coordinator_process_clean_up,
     .node = &hd_spark_node,
     .own_address = hd_stage_own_address,
     .open = hd_stage_open,

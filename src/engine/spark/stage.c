@@ -4,9 +4,9 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "engine/coordinator_process.h"
 #include "engine/spark/driver.h"
 #include "engine/spark/ending.h"
-#include "engine/spark/handle.h"
 #include "engine/spark/room.h"
 #include "engine/spark/task.h"
 #include "protocol/link.h"
@@ -205,8 +205,8 @@ void *hd_stage_open(const hd_engine_host *host, json_t **handle, hd_error *err)
         .late = hd_loop_timer(host->loop, on_late, self),
         .follow = hd_loop_timer(host->loop, on_follow, self),
     };
-    *handle = hd_spark_handle(hd_spark_hello()->spark.application,
-                              hd_json_text(hd_spark_launch_context(), "scratch", ""));
+    *handle = hd_coordinator_process_handle(getpid(), hd_spark_hello()->spark.application,
+                                            hd_json_text(hd_spark_launch_context(), "scratch", ""));
     return self;
 }
 

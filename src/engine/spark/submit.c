@@ -4,17 +4,16 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #include "base/file.h"
 #include "base/process.h"
+#include "engine/coordinator_process.h"
 #include "engine/hadoop.h"
 #include "engine/launch_context.h"
 #include "engine/runtime.h"
 #include "engine/spark/driver.h"
 #include "engine/spark/options.h"
 #include "env/cache/cache.h"
-#include "env/self.h"
 #include "fs/fs.h"
 #include "gang/gang.h"
 #include "hadoop/config/config.h"
@@ -84,18 +83,6 @@ static json_t *make_launch_context(const hd_job *job, const hd_run *run, hd_erro
     return HD_TAKE(launch_context);
 }
 
-/* It starts as a new program, since the client's signal handlers and connections are not for it. */
-static pid_t start_coordinator(const hd_run *run, int socket, hd_error *err)
-{
-    HD_AUTO(text) char *self = hd_self_path(err);
-    pid_t pid = self ? hd_process_fork_role("howdah-coord", run->id, socket, err) : -1;
-    if (pid != 0)
-        return pid;
-    if (dup2(socket, STDIN_FILENO) >= 0)
-        execl(self, "howdah", "node", "spark", run->id, NULL);
-    _exit(HD_EXIT_FAILURE);
-}
-
 static int await_answer(int socket, const char *scratch, hd_error *err)
 {
     struct pollfd answer = {socket, POLLIN};
@@ -115,16 +102,11 @@ int hd_spark_submit(const hd_job *job, const hd_run *run, hd_error *err)
     HD_AUTO(json) json_t *launch_context = make_launch_context(job, run, err);
     if (!launch_context)
         return -1;
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return hd_fail(err, errno, "check `ulimit -n`", "starting the coordinator");
-    HD_AUTO(fd) int socket = ends[0];
-    pid_t pid = start_coordinator(run, ends[1], err);
-    close(ends[1]);
-    if (pid < 0)
+    pid_t pid;
+    HD_AUTO(fd) int socket = hd_coordinator_process_start("spark", run->id, &pid, err);
+    if (socket < 0)
         return -1;
-    json_dumpfd(launch_context, socket, JSON_COMPACT); /* a failure shows as no answer */
-    shutdown(socket, SHUT_WR);
+    hd_coordinator_process_send(socket, launch_context);
     if (await_answer(socket, hd_json_text(launch_context, "scratch", ""), err) < 0) {
         hd_drop_fd(&socket); /* at which it gives up */
         hd_process_wait(pid, HD_KILL_MS, NULL);

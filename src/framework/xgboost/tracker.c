@@ -100,6 +100,9 @@ void hd_tracker_admit(hd_caller *caller)
     int64_t rank;
     if (hd_parse_count(caller->task_id, 0, self->host.world_size - 1, &rank, &ignored) < 0)
         rank = self->waiting;
+    else if (hd_starts_with(caller->address.text, "127.")) /* it may have come through a tunnel */
+        snprintf(caller->address.text, sizeof caller->address.text, "%s",
+                 self->host.address_of(self->host.context, (int)rank) ?: "127.0.0.1");
     hd_join_tracker_mark(self->joins, caller->joined_rank = rank);
     caller->waiting = true;
     bufferevent_set_timeouts(caller->socket, NULL, NULL);

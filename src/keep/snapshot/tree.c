@@ -205,6 +205,17 @@ static bool has_whole_content(const hd_kept_file *file)
     return file->stored ? file->size >= 0 : !*rest && piece.offset + piece.size == file->size;
 }
 
+/* A path in a list is one on the machine that has the list. The caller frees. */
+static char *locate(const char *stored, const char *base)
+{
+    if (stored && *stored == '/' && hd_url_is_served(base)) {
+        const char *path = strchr(base + strlen(HD_SERVED_SCHEME "://"), '/');
+        return hd_format("%.*s%s", (int)(path - base), base, stored);
+    }
+    bool is_relative = stored && *stored != '/' && !strstr(stored, ":/");
+    return is_relative ? hd_url_join(base, stored) : hd_copy(stored);
+}
+
 static bool read_file(const json_t *line, const char *base, hd_kept_file *file)
 {
     hd_kept_kind kind = 0;
@@ -212,12 +223,11 @@ static bool read_file(const json_t *line, const char *base, hd_kept_file *file)
            !hd_equal(kind_names[kind], hd_json_text(line, "kind", "")))
         kind++;
     HD_AUTO(text) char *stored = decoded(line, "stored");
-    bool is_relative = stored && *stored != '/' && !strstr(stored, ":/");
     *file = (hd_kept_file){
         .path = decoded(line, "path"),
         .kind = kind,
         .content = decoded(line, "target") ?: hd_copy(hd_json_text(line, "content", NULL)),
-        .stored = is_relative ? hd_url_join(base, stored) : HD_TAKE(stored),
+        .stored = locate(stored, base),
         .size = hd_json_int(line, "size", 0),
         .mtime_ns = hd_json_int(line, "mtime_ns", 0),
         .slot = small_number(line, "slot"),

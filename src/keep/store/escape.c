@@ -92,7 +92,7 @@ static char *convert(const char *path, bool is_hdfs, char *(*convert_name)(const
 
 char *hd_kept_escape(const char *root, const char *path)
 {
-    if (hd_fs_local_path(root))
+    if (hd_fs_local_path(root) || hd_url_is_served(root))
         return hd_copy(path);
     bool is_hdfs = is_on_hdfs(root);
     HD_AUTO(text) char *escaped = convert(path, is_hdfs, escape_name);
@@ -103,7 +103,7 @@ char *hd_kept_escape(const char *root, const char *path)
 
 char *hd_kept_unescape(const char *root, const char *path)
 {
-    return hd_fs_local_path(root) || !strchr(path, '%')
+    return hd_fs_local_path(root) || hd_url_is_served(root) || !strchr(path, '%')
                ? hd_copy(path)
                : convert(path, is_on_hdfs(root), unescape_name);
 }

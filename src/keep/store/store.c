@@ -321,7 +321,7 @@ int hd_kept_write_all(size_t count, int streams, hd_pool_work *work, void *conte
  * as readable as one that the script wrote there. */
 int hd_kept_mode(const char *url)
 {
-    return hd_fs_local_path(url) ? 0600 : 0666;
+    return hd_fs_local_path(url) || hd_url_is_served(url) ? 0600 : 0666;
 }
 
 int hd_kept_sync(const char *url, hd_error *err)

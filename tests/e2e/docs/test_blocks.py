@@ -241,6 +241,7 @@ STAGES = [
         {"(...)": "(table).count()"},
     ),
     Stage("spark", "TFCluster", "spark", "spark", SESSION),
+    Stage("ssh", "--hosts", "ssh", shows="node2: Linux"),
     Stage("sweeps", "--vary", "yarn", shows="best"),
     Stage(
         "sweeps",
@@ -333,6 +334,7 @@ BENCHMARKS = {
     "kubernetes": "start --rounds 1",
     "slurm": "--rounds 1",
     "spark": "--only start",
+    "ssh": "--rounds 1",
     "yarn": "--rounds 1",
     "sweep": "local",
     "recovery": "sweep --trials 3",

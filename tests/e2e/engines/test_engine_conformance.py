@@ -2,6 +2,7 @@
 which lets a test hold a task at a gate and look for what it leaves behind."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -67,6 +68,7 @@ def test_a_gang_restarts_with_the_same_checkpoint_directory(howdah, job):
     lines = howdah(*job(script, "--restarts", 1)).stdout.splitlines()
     run = howdah.show()
     assert (run["attempts"], [cause["task"] for cause in run["restarts"]]) == (2, ["worker-1"])
+    lines = [re.sub(r"howdah://\w+", "", line) for line in lines]  # a path, as ssh's hosts see it
     for attempt in (0, 1):
         assert f"[worker-1] {attempt} {run['checkpoint_dir']}" in lines
 

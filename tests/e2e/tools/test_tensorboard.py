@@ -48,8 +48,15 @@ def named(howdah, name):
     return process
 
 
+@pytest.fixture
+def beside_the_nodes(engine):
+    with engine.cluster.on_bridge() if engine.name == "ssh" else contextlib.nullcontext():
+        yield
+
+
 @with_torch
 @on_every_engine
+@pytest.mark.usefixtures("beside_the_nodes")
 def test_every_task_and_attempt_is_shown_to_those_with_the_token(howdah, engine, python):
     script = """
     import subprocess, sys
