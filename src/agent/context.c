@@ -12,7 +12,7 @@ char *hd_agent_log_path(const hd_agent_context *agent, const char *name)
 {
     const hd_agent_node *node = agent->node;
     /* YARN collects only what is directly in the directory. */
-    if (node->remote)
+    if (node->remote && node->remote->log_dir)
         return hd_format("%s/attempt-%d.%s", node->remote->log_dir, agent->attempt, name);
     HD_AUTO(text) char *in_record = hd_log_name(agent->attempt, name);
     return hd_format("%s/%s", node->run->dir, in_record);

@@ -56,6 +56,7 @@ typedef struct {
 
     struct hd_uplink *uplink;
     struct hd_log_feed *feed;    /* NULL unless the slot is remote */
+    struct hd_local_view *view;  /* NULL unless such a slot has a client on its node */
     struct hd_task_input *input; /* NULL unless --stdin names the slot */
     int stdin_fd, stdin_proc;    /* what that gives, or 0; to which process, or -1 for all */
 } hd_agent_context;

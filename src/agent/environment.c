@@ -95,12 +95,15 @@ static void add_own(const hd_environment_sources *from, int proc, const char *na
         add_trials(agent, env);
 }
 
-/* The job's, or else the one that holds the node's address, which is looked up once. */
-static const char *interface_of(const hd_agent_node *node)
+/* The job's, or else the one that holds the address, which is looked up once. */
+static const char *interface_of(const hd_agent_node *node, const char *address)
 {
-    static char *found;
-    if (!node->job->interface && !found)
-        found = hd_net_interface_of(node->address.text);
+    static char *known_address, *found;
+    if (!node->job->interface && !hd_equal(known_address, address)) {
+        hd_replace(&known_address, address);
+        free(found);
+        found = hd_net_interface_of(address);
+    }
     return node->job->interface ?: found;
 }
 
@@ -108,6 +111,7 @@ hd_member hd_environment_member(const hd_environment_sources *from, int proc, co
 {
     const hd_agent_context *agent = from->agent;
     const hd_agent_node *node = agent->node;
+    const char *address = from->order->address ?: node->address.text;
     hd_member member = {
         .job = agent->job,
         .role = agent->role,
@@ -116,9 +120,9 @@ hd_member hd_environment_member(const hd_environment_sources *from, int proc, co
         .index = agent->slot - agent->role->first_slot,
         .local_rank = proc,
         .host = node->host,
-        .address = node->address.text,
+        .address = address,
         .port = agent->port,
-        .interface = interface_of(node),
+        .interface = interface_of(node, address),
         .logdir = logdir,
     };
     hd_member_read_order(&member, from->order);

@@ -6,6 +6,7 @@
 #include "agent/environment.h"
 #include "agent/health_check.h"
 #include "agent/orders.h"
+#include "agent/session/breakpoints.h"
 #include "agent/session/input.h"
 #include "agent/session/sessions.h"
 #include "agent/supervisor/link.h"
@@ -14,6 +15,7 @@
 #include "agent/telemetry/tensorboard.h"
 #include "agent/telemetry/usage.h"
 #include "agent/uplink/kv_store.h"
+#include "agent/uplink/local_view.h"
 #include "agent/uplink/log_feed.h"
 #include "agent/uplink/uplink.h"
 #include "base/clock.h"
@@ -560,6 +562,12 @@ static void on_message(void *context, const hd_message *message)
     }
 }
 
+static void on_local_client(void *context, const hd_message *message)
+{
+    const hd_agent *agent = context;
+    hd_breakpoints_serve_local(agent->facts.node->breakpoints, &agent->facts, message);
+}
+
 static void on_connected(void *context)
 {
     hd_agent *agent = context;
@@ -595,6 +603,7 @@ hd_agent *hd_agent_new(const hd_agent_owner *owner, const hd_grant *grant)
     facts->uplink = hd_uplink_new(
         facts, &(hd_uplink_owner){agent, on_message, on_connected, on_coordinator_lost});
     facts->feed = owner->node->remote ? hd_log_feed_new(facts) : NULL;
+    facts->view = hd_local_view_new(facts, on_local_client, agent);
     agent->stacks = hd_stacks_taker_new(facts, owner->stopping, owner->context);
     agent->sessions = hd_slot_sessions_new(facts, environment_of, agent);
     return agent;
@@ -607,6 +616,7 @@ void hd_agent_free(hd_agent *agent)
     hd_stacks_taker_free(agent->stacks);
     hd_sync_free(agent->sync);
     hd_log_feed_free(agent->facts.feed);
+    hd_local_view_free(HD_TAKE(agent->facts.view));
     hd_uplink_free(agent->facts.uplink);
     json_decref(agent->facts.params);
     free(agent->trial_job);

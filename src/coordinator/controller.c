@@ -277,7 +277,9 @@ hd_controller *hd_controller_new(const hd_coordinator_parts *parts, const hd_eng
 {
     hd_controller *self = HD_NEW(hd_controller);
     const hd_job *job = parts->job;
-    hd_gang_engine can = {.replaces_slots = engine->traits.replaces_slots,
+    bool has_no_more_slots = engine->traits.is_started_by_hand && !hd_job_elastic_role(job);
+    hd_gang_engine can = {.replaces_slots = engine->traits.replaces_slots && !has_no_more_slots,
+                          .has_no_more_slots = has_no_more_slots,
                           .outlives_coordinator = engine->traits.outlives_coordinator,
                           .is_remote = engine->traits.is_remote,
                           .keeps_files = parts->snapshots};

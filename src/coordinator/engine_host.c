@@ -76,6 +76,33 @@ static void excuse_silence(void *context)
     hd_slot_pool_excuse_silence(pool_of(context));
 }
 
+static void admit(void *context, hd_link *link, const hd_message *joined)
+{
+    hd_slot_pool_admit(pool_of(context), link, joined);
+}
+
+static void fail(void *context, int engine_slot, hd_fault_kind kind, const char *message,
+                 const char *hint)
+{
+    const hd_engine_lender *self = context;
+    if (engine_slot < 0) {
+        hd_attempt_fail(hd_controller_attempt(self->controller), kind, message, hint);
+        return;
+    }
+    int slot = hd_slot_pool_slot_at(pool_of(self), engine_slot);
+    hd_controller_hear(self->controller,
+                       HD_MESSAGE(HD_MSG_FAULT, .slot = slot,
+                                  .grant = hd_slot_pool_grant(pool_of(self), slot),
+                                  .attempt = hd_controller_attempt_number(self->controller),
+                                  .fault = {kind, message, hint}));
+}
+
+static void stop(void *context, bool force, const char *message)
+{
+    const hd_engine_lender *self = context;
+    hd_controller_stop(self->controller, force, message);
+}
+
 static void share(void *context, const char *name, const void *bytes, size_t len)
 {
     hd_slot_pool_share(pool_of(context), name, bytes, len);
@@ -119,6 +146,9 @@ hd_engine_host hd_engine_host_of(hd_engine_lender *lender, const char *address)
                                             .placement = placement,
                                             .has_joined = has_joined,
                                             .excuse_silence = excuse_silence,
+                                            .admit = admit,
+                                            .fail = fail,
+                                            .stop = stop,
                                             .share = share,
                                             .progress = progress,
                                             .evict = evict,
@@ -126,6 +156,6 @@ hd_engine_host hd_engine_host_of(hd_engine_lender *lender, const char *address)
                                             .requeue_allowed = requeue_allowed,
                                             .summary = summary};
     const hd_coordinator_parts *parts = lender->parts;
-    return (hd_engine_host){parts->loop, parts->job, parts->run,    address, lender,
-                            lost,        is_exempt,  hd_agents_run, &cluster};
+    return (hd_engine_host){parts->loop, parts->job, parts->run,    address,  lender,
+                            lost,        is_exempt,  hd_agents_run, &cluster, hd_agents_supervise};
 }

@@ -5,6 +5,8 @@ static const char *describe_choices(void)
     static char *text;
     hd_replace(&text, "where to run:");
     for (const hd_engine *const *engine = hd_engines; *engine; engine++) {
+        if ((*engine)->traits.is_started_by_hand)
+            continue;
         bool is_default = engine == hd_engines;
         HD_AUTO(text) char *so_far = text;
         text = hd_format("%s%s %s%s", so_far,
@@ -27,7 +29,8 @@ void hd_engines_add_options(void)
 void hd_engine_list(hd_strings *names)
 {
     for (const hd_engine *const *engine = hd_engines; *engine; engine++)
-        hd_strings_add(names, (*engine)->name);
+        if (!(*engine)->traits.is_started_by_hand)
+            hd_strings_add(names, (*engine)->name);
 }
 
 const hd_engine *hd_engine_find(const char *name, hd_error *err)

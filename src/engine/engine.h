@@ -39,6 +39,9 @@ typedef struct {
     bool client_explains_waits;
     /* The coordinator's port is open on all its addresses, since a tunnel ends at its loopback. */
     bool listens_everywhere;
+    /* The user starts each node, with a job of its own: see rendezvous.h. --on cannot name such an
+     * engine, and only an elastic gang can make up for a slot that is lost. */
+    bool is_started_by_hand;
     /* The memory limit that the cluster sets for a role without --memory; 0 if that is not known.
      */
     int64_t default_mib_per_process;
@@ -49,6 +52,7 @@ typedef struct {
     const hd_run *run;
     /* The coordinator's main function, for an engine that forks it. `client` is a socket. */
     int (*coordinate)(const hd_job *job, const hd_run *run, int client);
+    const char *shown_task; /* the client shows only this task's lines; NULL for all */
 } hd_launch;
 
 /* A "handle" is the engine's own JSON in a run's lease, by which a client finds the run again. For
@@ -113,6 +117,12 @@ typedef struct {
     void (*release)(void *engine, int slot, int grant);
     /* Optional. A child of the coordinator may have ended. */
     void (*reap)(void *engine);
+    /* Optional. Sees each event of the run's gang as it is journalled. */
+    void (*observe)(void *engine, const hd_message *event);
+    /* Optional. Where the slot's peers reach it, if the engine knows that better than its agent. */
+    const char *(*address_of)(void *engine, int slot);
+    /* Optional, if some slots have proved no secret. Those get no command, input or file. */
+    bool (*is_authenticated)(void *engine, int slot);
     /* Optional. Asks for no more slots on the host. False if it cannot be spared. */
     bool (*avoid)(void *engine, const char *host);
     /* Optional, for slots that cannot connect to the coordinator's machine. A framework's service

@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "engine/slot.h"
 #include "gang/fault.h"
+#include "protocol/link.h"
 
 /* What the coordinator lends its engine. Each function takes the context first. */
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
     /* The agents' main function, for an engine that forks them. Returns the exit status. */
     int (*run_agents)(const hd_agent_setup *setup);
     const struct hd_cluster_host *cluster;
+    int (*supervise_slot)(const hd_agent_setup *setup); /* as run_agents, for a remote slot */
 } hd_engine_host;
 
 /* Why a cluster is about to take the coordinator and all slots away. */
@@ -51,6 +53,15 @@ typedef struct hd_cluster_host {
     bool (*has_joined)(void *context, int slot);
     /* The slots' silence so far is not their fault, and counts for nothing. */
     void (*excuse_silence)(void *context);
+    /* For an engine that has a port of its own: takes over a link whose first message is `joined`.
+     */
+    void (*admit)(void *context, hd_link *link, const hd_message *joined);
+    /* Reports a fault of a slot, whose processes then get their grace time; or with -1, of the
+     * attempt. */
+    void (*fail)(void *context, int slot, hd_fault_kind kind, const char *message,
+                 const char *hint);
+    /* As `howdah stop`. */
+    void (*stop)(void *context, bool force, const char *message);
     /* Keeps a private file of this name in every slot's scratch directory. */
     void (*share)(void *context, const char *name, const void *bytes, size_t len);
     double (*progress)(void *context); /* from 0 to 1 */

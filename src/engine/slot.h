@@ -24,7 +24,7 @@ typedef struct {
     const char *address; /* as other slots reach it; NULL for the one toward the coordinator */
     const char *place;   /* the engine's name for the slot, such as a container's id */
     const char *scratch; /* the slot's private directory, which is also the current one */
-    const char *log_dir; /* where the engine's own tools look for logs */
+    const char *log_dir; /* where the engine's own tools look for logs; NULL if it has none */
     const char *warning; /* something that the user should know about this node, or NULL */
     bool shares_files;   /* HOME and the job's workdir are the client's */
     bool keeps_home;     /* HOME is the user's own on that node, and is left as it is */
@@ -33,6 +33,9 @@ typedef struct {
      * that the agent reports for it. */
     const char *warned;
     bool is_warned_alone; /* the cluster takes only this slot away, so another is to replace it */
+    bool is_started_by_hand;    /* it has its user's TMPDIR and standard input */
+    bool has_local_client;      /* see agent/uplink/local_view.h */
+    bool distrusts_coordinator; /* which has proved no secret */
     /* Sets the engine's own variables for a process. May be NULL. */
     void (*wire)(const hd_rank_info *ranks, hd_env *env);
 } hd_remote;

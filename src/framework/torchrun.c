@@ -1,5 +1,4 @@
-/* As torch, for a run that may be one node of a larger job. The job's own variables come first, and
- * describe its first process. */
+/* As torch, but the job's own variables come first, and describe its first process. */
 #include <string.h>
 
 #include "framework/framework.h"

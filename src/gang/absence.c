@@ -239,3 +239,16 @@ hd_absence hd_absence_find(const hd_position *positions, size_t count)
         found.others -= positions[found.absent[i]].activity == HD_WAITING;
     return found;
 }
+
+bool hd_absence_is_deadlock(const hd_absence *found, const hd_position *positions)
+{
+    if (!found->count || found->kind != HD_FAULT_MISMATCH || !found->entered || !found->awaited)
+        return false;
+    const hd_position *culprit = &positions[found->absent[0]];
+    /* Sizes follow the name, and tensors of different shapes may still fit. */
+    const char *entered = found->entered->operation, *awaited = found->awaited->operation;
+    size_t len = strcspn(entered, " ");
+    return culprit->has_error && culprit->activity == HD_WAITING &&
+           culprit->for_ms >= HD_DEADLOCK_MS && found->entered == last_collective(culprit) &&
+           (len != strcspn(awaited, " ") || strncmp(entered, awaited, len) != 0);
+}

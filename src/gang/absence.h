@@ -48,4 +48,10 @@ typedef struct {
 
 hd_absence hd_absence_find(const hd_position *positions, size_t count);
 
+enum { HD_DEADLOCK_MS = 4000 };
+
+/* Whether the first absent process has raised, and has then waited for HD_DEADLOCK_MS in another
+ * kind of collective than its peers entered. No timeout is needed to tell that none will go on. */
+bool hd_absence_is_deadlock(const hd_absence *found, const hd_position *positions);
+
 #endif

@@ -83,7 +83,7 @@ hd_gang *hd_gang_new(const hd_job *job, hd_gang_engine engine)
         .elastic = hd_job_elastic_role(job),
         .slots = hd_alloc(job->slot_count, sizeof(slot_state)),
         .attempt = -1,
-        .processes = hd_alloc(job->process_count, sizeof(process_state)),
+        .processes = hd_alloc(hd_job_process_limit(job), sizeof(process_state)),
     };
     for (int i = 0; i < job->slot_count; i++)
         gang->slots[i] = (slot_state){.role = hd_job_role_of(job, i), .deadline_ms = NEVER};
@@ -202,7 +202,7 @@ static void open_attempt(hd_gang *gang)
     gang->started_ms = NEVER;
     gang->stacks = STACKS_UNASKED;
     gang->has_stalled = gang->made_progress = false;
-    for (int i = 0; i < gang->job->process_count; i++)
+    for (int i = 0; i < hd_job_process_limit(gang->job); i++)
         gang->processes[i] = (process_state){0};
     enter(gang, HD_GATHERING, gang->job->start_timeout_ms);
     emit(gang, HD_DO_OPEN_ATTEMPT, NULL);
@@ -236,6 +236,11 @@ static bool has_survivors(const hd_gang *gang)
     return false;
 }
 
+static int64_t last_call_ms(const hd_gang *gang)
+{
+    return gang->job->last_call_ms ?: HD_JOIN_MS;
+}
+
 /* For a gang whose slots owe nothing. A new elastic gang gives the missing slots a moment to come,
  * and one that has trained before goes on at once. */
 static bool is_complete(hd_gang *gang)
@@ -246,7 +251,7 @@ static bool is_complete(hd_gang *gang)
     if (ready < gang->elastic->fewest)
         return false;
     if (gang->resize_deadline_ms == NEVER)
-        set_deadline(gang, &gang->resize_deadline_ms, has_survivors(gang) ? 0 : HD_JOIN_MS);
+        set_deadline(gang, &gang->resize_deadline_ms, has_survivors(gang) ? 0 : last_call_ms(gang));
     return gang->resize_deadline_ms <= gang->now_ms;
 }
 
@@ -282,7 +287,7 @@ static void start_attempt(hd_gang *gang)
         if (!slot->ready || !slot->held) /* a sidecar can be left behind too */
             continue;
         slot->ran = true;
-        slot->live = (int)slot->role->procs;
+        slot->live = hd_job_shape_of(gang->job, (int)(slot - gang->slots)).procs;
         gang->unfinished += slot->role->kind == HD_KIND_TASK ? slot->live : 0;
         gang->silent += is_sidecar(slot) ? 0 : slot->live;
         give_order(gang, slot, HD_ORDER_START);
@@ -407,7 +412,7 @@ static bool take_restart(hd_gang *gang, const hd_fault *cause)
     hd_fault_kind kind = is_expected ? HD_FAULT_PREEMPTED : cause->kind;
     if (kind == HD_FAULT_RESIZE)
         return true;
-    if (hd_faults[kind].permanent)
+    if (hd_faults[kind].permanent || (gang->broken && gang->engine.has_no_more_slots))
         return false;
     if (gang->job->healthy_ms && gang->started_ms <= gang->now_ms - gang->job->healthy_ms) {
         gang->restarts_used = 0;
@@ -472,7 +477,8 @@ static void plan_growth(hd_gang *gang)
     bool has_all = count_ready(gang, gang->elastic) == gang->elastic->instances;
     int64_t left_ms = gang->started_ms + gang->job->resize_interval_ms - gang->now_ms;
     if (has_all || gang->resize_deadline_ms == NEVER)
-        set_deadline(gang, &gang->resize_deadline_ms, HD_MAX(left_ms, has_all ? 0 : HD_JOIN_MS));
+        set_deadline(gang, &gang->resize_deadline_ms,
+                     HD_MAX(left_ms, has_all ? 0 : last_call_ms(gang)));
 }
 
 static void grow(hd_gang *gang)

@@ -113,6 +113,7 @@ typedef struct {
     bool outlives_coordinator; /* its slots do */
     bool is_remote;            /* a slot has logs to hand over at the end */
     bool keeps_files;          /* the run has files to save after each attempt */
+    bool has_no_more_slots;    /* one that is given back cannot be had again */
 } hd_gang_engine;
 
 /* Borrows the job. */

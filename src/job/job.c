@@ -38,6 +38,7 @@ void hd_job_free(hd_job *job)
     json_decref(job->provenance);
     json_decref(job->original);
     free(job->roles);
+    free(job->shapes);
     free(job);
 }
 

@@ -48,6 +48,13 @@ typedef struct {
     int first_process;
 } hd_role;
 
+/* What may differ between the instances of a role, on nodes that each bring a job of their own. */
+typedef struct {
+    int procs;
+    int gpus; /* HD_UNSET if not asked for */
+    int role; /* slots with one number count their ranks within the role together */
+} hd_slot_shape;
+
 /* A sweep's settings: see sweep.h. Numbers that its method does not use stay HD_UNSET. */
 typedef struct {
     hd_strings vary;
@@ -91,7 +98,8 @@ typedef struct {
     char *stdin_task;              /* or a process; NULL if none gets the client's input */
     int64_t spares; /* slots of the main role that stand by; they are numbered after all others */
     int64_t resize_interval_ms;
-    char *health_check; /* a shell command, or NULL */
+    int64_t last_call_ms; /* an elastic gang waits this long for more slots; 0 for the default */
+    char *health_check;   /* a shell command, or NULL */
 
     int64_t stall_startup_ms; /* HD_UNSET for a multiple of the timeout */
     int64_t stall_warning_ms; /* 0 for none */
@@ -104,6 +112,9 @@ typedef struct {
     hd_role top; /* role keys given outside any role, which the roles inherit */
     hd_role *roles;
     int role_count, slot_count, process_count;
+    /* NULL unless the nodes are started by hand. The engine sets a slot's when it places a node
+     * there, and one without processes stands for its role's. */
+    hd_slot_shape *shapes;
     json_t *origins;         /* where each key was given, for messages */
     json_t *list_origins;    /* for a key that repeats, an object with every place as a key */
     json_t *setting_origins; /* the origins as they were once the settings had been applied */
@@ -171,8 +182,14 @@ int hd_job_pool_size(const hd_job *job);
 
 /* This and hd_job_task_name also take a spare's slot. */
 const hd_role *hd_job_role_of(const hd_job *job, int slot);
-/* Processes too are numbered across the roles. */
+hd_slot_shape hd_job_shape_of(const hd_job *job, int slot);
+/* The most processes that a slot with a shape of its own can have. */
+int hd_job_most_procs(const hd_job *job);
+/* Processes too are numbered across the roles. Where slots have shapes, some numbers stay unused.
+ */
 int hd_job_process_number(const hd_job *job, int slot, int proc);
+/* Every process's number is below this. */
+int hd_job_process_limit(const hd_job *job);
 
 typedef struct {
     char text[96];

@@ -56,8 +56,28 @@ const hd_role *hd_job_role_of(const hd_job *job, int slot)
     return role;
 }
 
+hd_slot_shape hd_job_shape_of(const hd_job *job, int slot)
+{
+    if (job->shapes && job->shapes[slot].procs)
+        return job->shapes[slot];
+    const hd_role *role = hd_job_role_of(job, slot);
+    return (hd_slot_shape){(int)role->procs, (int)role->gpus, (int)(role - job->roles)};
+}
+
+int hd_job_most_procs(const hd_job *job)
+{
+    return HD_MIN(HD_MOST_PROCESSES / job->slot_count, (int)HD_MOST_PROCS);
+}
+
+int hd_job_process_limit(const hd_job *job)
+{
+    return job->shapes ? job->slot_count * hd_job_most_procs(job) : job->process_count;
+}
+
 int hd_job_process_number(const hd_job *job, int slot, int proc)
 {
+    if (job->shapes)
+        return slot * hd_job_most_procs(job) + proc;
     const hd_role *role = hd_job_role_of(job, slot);
     return role->first_process + (slot - role->first_slot) * (int)role->procs + proc;
 }
@@ -80,7 +100,7 @@ hd_name hd_job_process_name(const hd_job *job, int slot, int proc)
 {
     hd_name name = hd_job_task_name(job, slot);
     size_t len = strlen(name.text);
-    if (hd_job_role_of(job, slot)->procs > 1)
+    if (hd_job_shape_of(job, slot).procs > 1)
         snprintf(name.text + len, sizeof name.text - len, ".%d", proc);
     return name;
 }
@@ -92,7 +112,7 @@ bool hd_job_find_process(const hd_job *job, const char *name, int *slot, int *pr
         *proc = -1;
         if (hd_equal(task.text, name))
             return true;
-        while (hd_starts_with(name, task.text) && ++*proc < hd_job_role_of(job, *slot)->procs)
+        while (hd_starts_with(name, task.text) && ++*proc < hd_job_shape_of(job, *slot).procs)
             if (hd_equal(hd_job_process_name(job, *slot, *proc).text, name))
                 return true;
     }

@@ -174,6 +174,17 @@ hd_message *hd_message_decode(json_t *json, hd_route routes, hd_error *err)
     return NULL;
 }
 
+bool hd_message_is_of_session(const hd_message *message)
+{
+    return message->kind >= HD_MSG_SESSION_OPEN && message->kind <= HD_MSG_SESSION_CLOSE;
+}
+
+bool hd_message_needs_trust(const hd_message *message)
+{
+    return hd_message_is_of_session(message) || message->kind == HD_MSG_SHARE ||
+           message->kind == HD_MSG_ASSIGN || message->turn;
+}
+
 hd_message *hd_message_copy(const hd_message *message)
 {
     hd_message *copy = HD_NEW(hd_message);

@@ -30,7 +30,7 @@ typedef enum {
     HD_SSH_TO_COORDINATOR = 1 << 29,
     HD_BOARD_TO_TENSORBOARD = 1 << 12, /* `howdah board`, and the Python that it starts */
     HD_TENSORBOARD_TO_BOARD = 1 << 13,
-    HD_NODE_TO_RENDEZVOUS = 1 << 23, /* the nodes of `howdah torchrun` */
+    HD_NODE_TO_RENDEZVOUS = 1 << 23, /* the client of a node that was started by hand */
     HD_RENDEZVOUS_TO_NODE = 1 << 24,
 } hd_route;
 
@@ -54,6 +54,7 @@ typedef enum {
     HD_MSG_STATUS,  /* status: a process's usage and reports so far */
     HD_MSG_FAULT,   /* fault */
     HD_MSG_CLEARED, /* a process that was suspected has carried on */
+    HD_MSG_HELD_UP, /* a process that handles an exception waits in a collective */
     HD_MSG_EXITED,  /* status */
     HD_MSG_DRAINED, /* none of the slot's processes is left */
     HD_MSG_SAVED,   /* saved: from a slot, its last logs; without a slot, the attempt's files */
@@ -178,12 +179,10 @@ typedef enum {
     HD_MSG_SSH_DROPPED,   /* it has closed, or could not be opened again */
     HD_MSG_SSH_FAILED,    /* the relay gives up; for the client, the run cannot start */
 
-    /* The rendezvous of `howdah torchrun` */
-    HD_MSG_NODE_HELLO, /* node_hello */
-    HD_MSG_NODE_START, /* node_start */
-    HD_MSG_NODE_HALT,  /* fault: another node has failed */
-    HD_MSG_NODE_ENDED, /* node_end: this node's part of the attempt has ended */
-    HD_MSG_NODE_OVER,  /* fault: the job has ended on every node, or this one was refused */
+    /* Between a node that was started by hand and its run's engine */
+    HD_MSG_NODE_HELLO,     /* node_hello */
+    HD_MSG_NODE_ADMITTED,  /* node_admitted: it is to start an agent for this slot and grant */
+    HD_MSG_NODE_DISMISSED, /* fault: it was refused, or the run goes on without it */
 
     /* TensorBoard's Python */
     HD_MSG_BOARD_FOUND,  /* TensorBoard is installed */
@@ -213,6 +212,7 @@ typedef struct {
     hd_order order;
     /* The rest comes with an order to start. Ranks are those of the slot's first process. */
     int rank, world_size, role_rank, role_size, group, group_count, host_rank, host_size;
+    const char *address;       /* its own, if the coordinator knows that better */
     const char *first_address; /* of the slot that holds rank 0 */
     int first_port;
     const char *first_folder; /* see agent/workspace/alias.h */
@@ -339,6 +339,7 @@ typedef struct {
     int64_t number; /* given by the agent */
     const char *process, *place;
     bool has_input;       /* its standard input is a pipe or a file */
+    bool is_taken;        /* a client on its own node has the prompt */
     const char *terminal; /* a path */
     const char *error;
 } hd_pause_message;
@@ -418,21 +419,15 @@ typedef struct {
 } hd_ssh_message;
 
 typedef struct {
-    const char *id;      /* --rdzv-id */
-    int nodes, restarts; /* which all nodes must agree on */
-    int node_rank;       /* -1 for any */
-    int procs;
+    /* All nodes must agree on these. The last three are as in keep/plan.h. */
+    const char *id; /* --rdzv-id */
+    int nodes, restarts;
+    bool is_elastic, keeps_workdir, stages_checkpoints, collects;
+    /* These are its own. */
+    int node_rank; /* -1 for any */
+    int procs, gpus;
     const char *role, *name, *address;
 } hd_node_hello_message;
-
-typedef struct {
-    int status;
-    const char *message;
-    bool secondary;   /* it may only have followed another node's failure */
-    bool stopped;     /* its run was stopped, and did not fail */
-    bool interrupted; /* its launcher got a signal */
-    bool permanent;   /* a restart would not help */
-} hd_node_end_message;
 
 typedef struct {
     hd_message_kind kind;
@@ -464,12 +459,10 @@ typedef struct {
         hd_spark_message spark;
         hd_ssh_message ssh;
         hd_node_hello_message node_hello;
-        hd_node_end_message node_end;
         struct {
-            const char *address; /* this node's, as the others reach it */
-            const char *master;  /* rank 0's; NULL if that is the host that the user named */
-            json_t *variables;   /* the node's ranks and sizes */
-        } node_start;
+            const char *run, *place;
+            bool is_host_first; /* rank 0 is on the host that the user named */
+        } node_admitted;
         struct {
             int spare; /* its slot */
         } promoted;
@@ -557,6 +550,12 @@ typedef struct {
 const char *hd_message_name(const hd_message *message);
 /* Whether it may take any of these routes. */
 bool hd_message_takes(const hd_message *message, hd_route routes);
+
+/* Whether it has `session`, and travels between a client and an agent. */
+bool hd_message_is_of_session(const hd_message *message);
+/* Whether a coordinator and an agent must have authenticated for it, since it carries a command,
+ * input or a private file, or changes what the slot is. */
+bool hd_message_needs_trust(const hd_message *message);
 
 /* The caller owns the result. */
 json_t *hd_message_encode(const hd_message *message);

@@ -22,7 +22,7 @@ QUICK_FILES = """
     run/test_records.py run/test_recovery.py run/test_restarts.py run/test_roles.py
     run/test_secrets.py run/test_sweep.py run/test_wiring.py
     run/test_earlier_files.py run/test_placeholders.py run/test_settings.py
-    tools/test_gpus.py tools/test_torchrun.py
+    tools/test_gpus.py tools/test_torchrun.py tools/test_torchrun_nodes.py
     tracking/test_ls.py tracking/test_provenance.py
     ui/test_ui_routes.py
     yarn/test_yarn_run.py

@@ -101,6 +101,27 @@ TEST(one_of_a_hundred_thousand_is_found)
     assert_named(hd_absence_find(positions, RANKS), HD_FAULT_ABSENT, 1, 777);
 }
 
+static bool is_deadlock(hd_position raiser)
+{
+    hd_position positions[] = {{WAITS}, raiser};
+    hd_absence found = hd_absence_find(positions, HD_COUNT(positions));
+    return hd_absence_is_deadlock(&found, positions);
+}
+
+TEST(a_deadlock_needs_an_error_a_wait_and_another_kind_of_collective)
+{
+    hd_position raiser = {HD_WAITING, true, .for_ms = HD_DEADLOCK_MS, IN("0", 9, "barrier")};
+    assert_true(is_deadlock(raiser));
+    hd_position others[] = {raiser, raiser, raiser, raiser, raiser};
+    others[0].has_error = false;
+    others[1].for_ms--;
+    others[2].activity = HD_WORKING;
+    others[3].collectives[0].operation = "all_reduce [2, 3]";
+    others[4].collectives[others[4].collective_count++] = (hd_collective){"0", 10, "broadcast"};
+    for (size_t i = 0; i < HD_COUNT(others); i++)
+        assert_false(is_deadlock(others[i]));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -114,6 +135,7 @@ int main(void)
         cmocka_unit_test(other_groups_and_other_turns_are_no_mismatch),
         cmocka_unit_test(one_that_came_when_the_others_gave_up_is_late),
         cmocka_unit_test(with_nobody_waiting_only_a_minority_or_the_last_stands_out),
+        cmocka_unit_test(a_deadlock_needs_an_error_a_wait_and_another_kind_of_collective),
         cmocka_unit_test(one_of_a_hundred_thousand_is_found),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -56,8 +56,13 @@ void hd_position_tracker_note(hd_position_tracker *self, const hd_hook_message *
         warn_of_training_alone(self, message->text);
         return;
     }
+    HD_AUTO(json) json_t *told = json_loads(message->text, 0, NULL);
+    if (hd_json_flag(told, "is_held_up")) {
+        hd_uplink_send(self->agent->uplink, HD_MESSAGE(HD_MSG_HELD_UP));
+        return;
+    }
     json_decref(self->told);
-    self->told = json_loads(message->text, 0, NULL);
+    self->told = HD_TAKE(told);
     self->told_ms = message->at_us / 1000;
     self->left_ms = says(self, HD_LEFT) ? self->left_ms ?: self->told_ms : 0;
     self->member = message->pid;

@@ -10,7 +10,8 @@
  *     error        the exception that it is handling
  *     first_error  the one that led to that, or the same
  *     stack        where that one was raised, in faulthandler's form
- *     lines        its traceback, or else the place from which the process left */
+ *     lines        its traceback, or else the place from which the process left
+ * Or it sends only `is_held_up`: the process waits in a collective, and handles an exception. */
 typedef struct hd_position_tracker hd_position_tracker;
 
 /* Borrows all three. */

@@ -8,6 +8,7 @@
 
 #include "agent/session/input.h"
 #include "agent/session/tunnel.h"
+#include "agent/uplink/local_view.h"
 #include "agent/uplink/uplink.h"
 #include "base/last_line.h"
 #include "protocol/address.h"
@@ -49,7 +50,19 @@ static void on_send(void *context, hd_message *message)
     const json_t *bytes = message->session.payload;
     hd_last_line_add(&self->prompt, json_string_value(bytes), json_string_length(bytes));
     message->session.id = self->session;
-    hd_uplink_send(self->agent->uplink, message);
+    if (self->session == HD_LOCAL_SESSION)
+        hd_local_view_send(self->agent->view, message);
+    else
+        hd_uplink_send(self->agent->uplink, message);
+}
+
+/* Tells the coordinator, and any client on this node, whether it is free. */
+static void announce(breakpoint *self)
+{
+    self->paused->pause.is_taken = self->session == HD_LOCAL_SESSION;
+    hd_uplink_send(self->agent->uplink, self->paused);
+    if (!self->session)
+        hd_local_view_note_event(self->agent->view, self->paused);
 }
 
 static void detach(breakpoint *self)
@@ -114,7 +127,7 @@ static void on_message(void *context, hd_link *link, const hd_message *message)
     paused.proc = proc;
     paused.pause.number = ++all->last_number;
     self->paused = hd_message_copy(&paused);
-    hd_uplink_send(agent->uplink, self->paused);
+    announce(self);
 }
 
 HD_CALLBACK(on_connection)
@@ -144,8 +157,12 @@ HD_CALLBACK(on_pause_over)
 static void attach(breakpoint *self, const hd_session_message *request)
 {
     hd_error err;
+    if (self->session == HD_LOCAL_SESSION)
+        on_send(self, HD_MESSAGE(HD_MSG_SESSION_CLOSE));
     detach(self);
     self->session = request->id;
+    if (self->session == HD_LOCAL_SESSION)
+        announce(self);
     if (self->master < 0) {
         if (hd_pty_open(request, &self->master, &self->slave, &err) < 0) {
             refuse(self, err.text);
@@ -185,7 +202,10 @@ static void pass_on(breakpoint *self, const hd_message *message)
 {
     const json_t *typed = message->session.payload;
     if (message->kind == HD_MSG_SESSION_CLOSE) {
+        bool was_local = self->session == HD_LOCAL_SESSION;
         detach(self);
+        if (was_local)
+            announce(self);
         return;
     }
     hd_tunnel_receive(self->tunnel, message);
@@ -210,12 +230,46 @@ void hd_breakpoints_receive(hd_breakpoints *breakpoints, const hd_agent_context 
     }
 }
 
+/* The free one that follows the position, or else the first. */
+static breakpoint *next_free(hd_breakpoints *breakpoints, const hd_agent_context *agent,
+                             int64_t position)
+{
+    breakpoint *best = NULL;
+    uint64_t least = UINT64_MAX;
+    EACH_OF_AGENT(breakpoints, agent, one)
+    {
+        uint64_t distance = (uint64_t)one->paused->proc - (uint64_t)position;
+        if (!one->session && distance <= least) {
+            best = one;
+            least = distance;
+        }
+    }
+    return best;
+}
+
+void hd_breakpoints_serve_local(hd_breakpoints *breakpoints, const hd_agent_context *agent,
+                                const hd_message *message)
+{
+    if (message->kind != HD_MSG_SESSION_OPEN) {
+        hd_breakpoints_receive(breakpoints, agent, message);
+        return;
+    }
+    hd_session_message request = message->session;
+    breakpoint *next = next_free(breakpoints, agent, request.position);
+    if (!next || request.purpose != HD_SESSION_DEBUG) {
+        hd_local_view_send(agent->view, HD_MESSAGE(HD_MSG_SESSION_ABSENT));
+        return;
+    }
+    request.position = next->paused->proc + 1;
+    attach(next, &request);
+}
+
 void hd_breakpoints_resume(hd_breakpoints *breakpoints, const hd_agent_context *agent)
 {
     EACH_OF_AGENT(breakpoints, agent, one)
     {
         detach(one);
-        hd_uplink_send(agent->uplink, one->paused);
+        announce(one);
     }
 }
 

@@ -22,6 +22,11 @@ bool hd_breakpoints_open(hd_breakpoints *breakpoints, const hd_agent_context *ag
 void hd_breakpoints_receive(hd_breakpoints *breakpoints, const hd_agent_context *agent,
                             const hd_message *message);
 
+/* Takes a message from the client on the slot's own node, which picks among the slot's breakpoints
+ * as the coordinator's clients do among the run's. */
+void hd_breakpoints_serve_local(hd_breakpoints *breakpoints, const hd_agent_context *agent,
+                                const hd_message *message);
+
 /* On a new link, which has none of the old sessions, announces each again. */
 void hd_breakpoints_resume(hd_breakpoints *breakpoints, const hd_agent_context *agent);
 

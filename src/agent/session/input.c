@@ -47,15 +47,16 @@ HD_CALLBACK(on_deadline)
 hd_task_input *hd_task_input_new(const hd_agent_context *agent, int *fd, int *proc)
 {
     const hd_agent_node *node = agent->node;
+    bool is_piped = node->remote && !node->remote->is_started_by_hand;
     int slot, ends[2] = {hd_process_kept_input(), -1};
     if (!node->job->stdin_task ||
         !hd_job_find_process(node->job, node->job->stdin_task, &slot, proc) ||
-        slot != agent->run_slot || (node->remote && pipe2(ends, O_CLOEXEC) < 0))
+        slot != agent->run_slot || (is_piped && pipe2(ends, O_CLOEXEC) < 0))
         return NULL;
     hd_task_input *input = HD_NEW(hd_task_input);
     *input = (hd_task_input){agent, ends[0]};
     *fd = HD_MAX(ends[0], 0);
-    if (!node->remote)
+    if (!is_piped)
         return input;
     input->tunnel = hd_tunnel_new(node->loop, &(hd_tunnel_owner){input, on_send}, ends[1], -1, -1);
     input->deadline = hd_loop_timer(node->loop, on_deadline, input);

@@ -140,7 +140,8 @@ static int supervise(supervisor *self, hd_supervised *run_agent, hd_error *err)
     const char *scratch = self->setup->remote->scratch;
     bool has_home = self->setup->remote->shares_files || self->setup->remote->keeps_home;
     if ((!has_home && make_folder(scratch, "home", "HOME", err) < 0) ||
-        make_folder(scratch, "tmp", "TMPDIR", err) < 0 ||
+        (!self->setup->remote->is_started_by_hand &&
+         make_folder(scratch, "tmp", "TMPDIR", err) < 0) ||
         make_folder(self->setup->run->dir, "logdir", NULL, err) < 0)
         return -1;
     int ends[2];

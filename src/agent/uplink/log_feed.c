@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include "agent/uplink/local_view.h"
 #include "agent/uplink/uplink.h"
 
 enum { PIECE_BYTES = 64 << 10, MOST_IN_FLIGHT = 4, KEPT_OF_TRIALS = 512 };
@@ -134,6 +135,8 @@ void hd_log_feed_note_size(hd_log_feed *feed, const hd_fed_file *file, int64_t s
 {
     if (!feed)
         return;
+    if (!file->is_report)
+        hd_local_view_note_log(feed->agent->view, file->name, size, ended);
     fed_log *log = find(feed, feed->agent->attempt, file->name);
     if (!log) {
         forget_old_logs(feed);

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "agent/supervisor/link.h"
+#include "agent/uplink/local_view.h"
 #include "base/clock.h"
 #include "protocol/address.h"
 #include "record/lease.h"
@@ -63,7 +64,9 @@ void hd_uplink_warn(hd_uplink *uplink, const char *fmt, ...)
     vsnprintf(text, sizeof text, fmt, args);
     va_end(args);
     /* It names no attempt, since it holds for the run. */
-    hd_link_send(uplink->link, HD_MESSAGE(HD_MSG_NOTICE, .notice.message = text));
+    const hd_message *notice = HD_MESSAGE(HD_MSG_NOTICE, .notice.message = text);
+    hd_link_send(uplink->link, notice);
+    hd_local_view_note_event(uplink->agent->view, notice);
 }
 
 void hd_uplink_repeat(hd_uplink *uplink)
@@ -122,6 +125,9 @@ static void on_message(void *context, hd_link *link, const hd_message *message)
     uplink->has_reached_coordinator = true;
     uplink->silent_beats = 0;
     uplink->lost_at_ms = 0;
+    const hd_remote *remote = uplink->agent->node->remote;
+    if (remote && remote->distrusts_coordinator && hd_message_needs_trust(message))
+        return;
     uplink->owner.received(uplink->owner.context, message);
 }
 
@@ -143,10 +149,11 @@ static void join(const hd_uplink *uplink)
 /* True if the lease names a coordinator of at least this epoch. */
 static bool read_lease(const hd_agent_node *node, int64_t epoch, hd_lease *lease)
 {
+    if (!node->setup->patience_ms)
+        return false;
     hd_supervisor_fetch_lease(node->supervisor); /* for the next call to find */
     hd_error ignored;
-    return node->setup->patience_ms && hd_lease_load(node->run, lease, &ignored) == 0 &&
-           lease->epoch >= HD_MAX(epoch, 1);
+    return hd_lease_load(node->run, lease, &ignored) == 0 && lease->epoch >= HD_MAX(epoch, 1);
 }
 
 void hd_uplink_connect(hd_uplink *uplink)

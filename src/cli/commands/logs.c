@@ -8,6 +8,7 @@
 #include "client/follow/watch.h"
 #include "client/query/condition.h"
 #include "client/query/reconcile.h"
+#include "engine/engine.h"
 #include "framework/framework.h"
 #include "job/sweep.h"
 #include "record/trials.h"
@@ -24,12 +25,15 @@ static int check_task(const hd_run *run, const char *name, hd_error *err)
                                "a sweep has no logs of \"%.60s\"", name);
     HD_AUTO(strings) hd_strings names = {0};
     for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
-        for (int64_t i = 0; i < role->instances * role->procs; i++) {
-            HD_AUTO(text) char *task = hd_format("%s-%" PRId64, role->name, i / role->procs);
-            HD_AUTO(text) char *process = hd_format("%s.%" PRId64, task, i % role->procs);
-            if (hd_name_is_within(role->procs > 1 ? process : task, name))
+        /* Only the host's number of processes is in the job. */
+        int64_t procs =
+            hd_engine_traits_of(job->engine).is_started_by_hand ? HD_MOST_PROCS : role->procs;
+        for (int64_t i = 0; i < role->instances * procs; i++) {
+            HD_AUTO(text) char *task = hd_format("%s-%" PRId64, role->name, i / procs);
+            HD_AUTO(text) char *process = hd_format("%s.%" PRId64, task, i % procs);
+            if (hd_name_is_within(procs > 1 ? process : task, name))
                 return 0;
-            if (i % role->procs == 0)
+            if (i % procs == 0)
                 hd_strings_add(&names, task);
         }
     }

@@ -16,7 +16,7 @@ static int node(const hd_args *args, hd_error *err)
     const hd_engine *engine = hd_engine_find(args->words[0], err);
     if (!engine)
         return -1;
-    if (!engine->traits.is_remote)
+    if (!engine->node)
         return hd_refuse(err, "use `howdah run`", "the %s engine has no nodes", engine->name);
     return hd_node_start_role(engine->node, engine->traits.shares_files,
                               &(hd_roles){hd_coordinator_run, hd_agents_supervise}, err);

@@ -5,8 +5,8 @@
 #include "base/process.h"
 #include "base/units.h"
 #include "cli/runs.h"
-#include "client/torchrun/rendezvous.h"
 #include "engine/engine.h"
+#include "engine/rendezvous.h"
 #include "gpu/devices.h"
 #include "job/option.h"
 #include "job/program.h"
@@ -14,15 +14,19 @@
 
 /* How many nodes there are, and how they find each other. */
 typedef struct {
-    hd_rendezvous_options terms;
-    bool by_hand; /* otherwise they are the instances of one run */
-    char *host;
+    hd_rendezvous terms;
+    int count, restarts;
+    int fewest;           /* nodes that can train; 0 if all must come */
+    int64_t last_call_ms; /* how long to wait for more, once there are enough to start or to grow */
+    char *host, *id, *role; /* copies, since a forked role overwrites the arguments */
     hd_address local_address;
 } torchrun_nodes;
 
 static inline void hd_drop_torchrun_nodes(torchrun_nodes *nodes)
 {
     free(nodes->host);
+    free(nodes->id);
+    free(nodes->role);
 }
 
 /* A flag's value, or else that of its PET_ variable; NULL if there is none, or it is empty. */
@@ -117,7 +121,7 @@ static int read_logs(const hd_args *args, hd_job *job, hd_error *err)
 /* torchrun's own defaults. */
 enum { STATIC_PORT = 29500, C10D_PORT = 29400, TIMEOUT_MS = 600000, LAST_CALL_MS = 30000 };
 
-static int read_count(const hd_args *args, hd_rendezvous_options *terms, hd_error *err)
+static int read_count(const hd_args *args, torchrun_nodes *nodes, hd_error *err)
 {
     HD_AUTO(text) char *range = hd_copy(flag_value(args, "nnodes") ?: "1");
     char *second = range;
@@ -126,13 +130,14 @@ static int read_count(const hd_args *args, hd_rendezvous_options *terms, hd_erro
         hd_parse_count(second ?: range, least, HD_MOST_TASKS, &most, err) < 0)
         return hd_wrap(err, "--nnodes");
     /* No other node can find one that stands alone. */
-    terms->nodes = (int)(flag_is_on(args, "standalone") ? least : most);
-    terms->fewest = least < terms->nodes ? (int)least : 0;
+    nodes->count = (int)(flag_is_on(args, "standalone") ? least : most);
+    nodes->fewest = least < nodes->count ? (int)least : 0;
     return 0;
 }
 
-static int read_conf(const hd_args *args, hd_rendezvous_options *terms, hd_error *err)
+static int read_conf(const hd_args *args, torchrun_nodes *nodes, hd_error *err)
 {
+    hd_rendezvous *terms = &nodes->terms;
     HD_AUTO(text) char *list = hd_copy(flag_value(args, "rdzv-conf"));
     for (char *rest = list, *item; (item = strsep(&rest, ","));) {
         HD_AUTO(text) char *key = hd_text_trimmed(strsep(&item, "="));
@@ -141,7 +146,7 @@ static int read_conf(const hd_args *args, hd_rendezvous_options *terms, hd_error
             if (hd_parse_duration(value, &terms->timeout_ms, err) < 0)
                 return hd_wrap(err, "--rdzv-conf %s", key);
         } else if (hd_equal(key, "last_call_timeout")) {
-            if (hd_parse_duration(value, &terms->last_call_ms, err) < 0)
+            if (hd_parse_duration(value, &nodes->last_call_ms, err) < 0)
                 return hd_wrap(err, "--rdzv-conf %s", key);
         } else if (hd_equal(key, "is_host") && *value && strchr("1tTyY0fFnN", *value)) {
             terms->hosting = strchr("1tTyY", *value) ? HD_HOST_YES : HD_HOST_NO;
@@ -199,9 +204,9 @@ static int refuse_any(const hd_args *args, const char *const *flags, const char 
 
 static int check_company(const hd_args *args, const hd_job *job, int nodes, hd_error *err)
 {
-    static const char *const by_hand[] = {
-        "node-rank",  "master-addr", "master-port", "rdzv-endpoint",
-        "local-addr", "rdzv-conf",   NULL};
+    static const char *const by_hand[] = {"node-rank",     "master-addr", "master-port",
+                                          "rdzv-endpoint", "local-addr",  "rdzv-conf",
+                                          "secret-file",   NULL};
     if (job->engine)
         return refuse_any(args, by_hand, "with --on, where Howdah places and joins the nodes", err);
     if (nodes > 1 && flag_is_on(args, "standalone"))
@@ -219,7 +224,7 @@ static int read_local_address(const hd_args *args, torchrun_nodes *nodes, hd_err
     if (!name)
         return 0;
     nodes->terms.local_address = nodes->local_address.text;
-    if (hd_rendezvous_resolve(&(hd_rendezvous_options){name}, &nodes->local_address, err) == 0)
+    if (hd_rendezvous_resolve(name, &nodes->local_address, err) == 0)
         return 0;
     return hd_refuse(err, "give this machine's address", "--local-addr %s", err->text);
 }
@@ -231,24 +236,26 @@ static void set_number(hd_job *job, const char *name, int value)
 
 static void plan_rendezvous(torchrun_nodes *nodes, bool is_static, hd_job *job)
 {
-    hd_rendezvous_options *terms = &nodes->terms;
+    hd_rendezvous *terms = &nodes->terms;
     terms->host = nodes->host ?: "127.0.0.1";
     terms->port = terms->port ?: is_static ? STATIC_PORT : C10D_PORT;
     if (is_static)
         terms->node_rank = HD_MAX(terms->node_rank, 0);
     if (is_static && terms->hosting == HD_HOST_IF_HERE)
         terms->hosting = terms->node_rank == 0 ? HD_HOST_YES : HD_HOST_NO;
-    set_number(job, "TORCHELASTIC_MAX_RESTARTS", terms->restarts);
-    /* The runs' ids differ from node to node. */
     hd_json_set_text(job->env, "TORCHELASTIC_RUN_ID", terms->id);
+    /* The gang's time counts from the run's start, and so includes the wait for the nodes. */
+    hd_fall_back(&job->start_timeout_ms, HD_START_TIMEOUT_MS);
+    job->start_timeout_ms += terms->timeout_ms;
+    job->last_call_ms = HD_MAX(nodes->last_call_ms, 1);
+    if (nodes->fewest)
+        hd_fall_back(&job->resize_interval_ms, 0);
+    hd_rendezvous_attach(terms, job);
 }
 
-static void plan_one_run(const torchrun_nodes *nodes, hd_job *job)
+static void set_master(const torchrun_nodes *nodes, hd_job *job)
 {
-    const hd_rendezvous_options *terms = &nodes->terms;
-    job->top.instances = terms->nodes;
-    job->top.fewest = terms->fewest;
-    job->restarts = terms->restarts;
+    const hd_rendezvous *terms = &nodes->terms;
     if (nodes->host || terms->local_address)
         hd_json_set_text(job->env, "MASTER_ADDR", terms->local_address ?: nodes->host);
     if (terms->port)
@@ -257,46 +264,51 @@ static void plan_one_run(const torchrun_nodes *nodes, hd_job *job)
 
 static int read_nodes(const hd_args *args, hd_job *job, torchrun_nodes *nodes, hd_error *err)
 {
-    hd_rendezvous_options *terms = &nodes->terms;
-    *terms = (hd_rendezvous_options){
+    hd_rendezvous *terms = &nodes->terms;
+    nodes->id = hd_copy(flag_value(args, "rdzv-id") ?: "none");
+    nodes->role = hd_copy(flag_value(args, "role") ?: "default");
+    *terms = (hd_rendezvous){
         .hosting = HD_HOST_IF_HERE,
-        .id = flag_value(args, "rdzv-id") ?: "none",
-        .role = flag_value(args, "role") ?: "default",
+        .id = nodes->id,
+        .role = nodes->role,
         .node_rank = -1,
-        .last_call_ms = LAST_CALL_MS,
         .timeout_ms = job->start_timeout_ms == HD_UNSET ? TIMEOUT_MS : job->start_timeout_ms,
     };
+    nodes->last_call_ms = LAST_CALL_MS;
     const char *backend = flag_value(args, "rdzv-backend") ?: "static";
     if (!hd_equal(backend, "static") && !hd_equal(backend, "c10d"))
         return hd_refuse(err, "use c10d, with one of the nodes as --rdzv-endpoint",
                          "--rdzv-backend %.60s cannot be honoured", backend);
-    if (read_count(args, terms, err) < 0 || check_company(args, job, terms->nodes, err) < 0 ||
-        flag_count(args, "node-rank", 0, terms->nodes - 1, &terms->node_rank, err) < 0 ||
-        flag_count(args, "max-restarts", 0, 10000, &terms->restarts, err) < 0 ||
-        read_conf(args, terms, err) < 0 || read_endpoint(args, nodes, err) < 0 ||
+    if (read_count(args, nodes, err) < 0 || check_company(args, job, nodes->count, err) < 0 ||
+        flag_count(args, "node-rank", 0, nodes->count - 1, &terms->node_rank, err) < 0 ||
+        flag_count(args, "max-restarts", 0, 10000, &nodes->restarts, err) < 0 ||
+        read_conf(args, nodes, err) < 0 || read_endpoint(args, nodes, err) < 0 ||
         read_local_address(args, nodes, err) < 0)
         return -1;
     hd_json_set_text(job->env, "ROLE_NAME", terms->role);
     if (flag_value(args, "rdzv-id"))
         hd_json_set_text(job->env, "TORCHELASTIC_RUN_ID", terms->id);
-    nodes->by_hand = terms->nodes > 1 && !job->engine;
-    if (nodes->by_hand && terms->fewest && (hd_equal(backend, "static") || terms->node_rank >= 0))
+    bool by_hand = nodes->count > 1 && !job->engine;
+    if (by_hand && nodes->fewest && (hd_equal(backend, "static") || terms->node_rank >= 0))
         return hd_refuse(err, "use --rdzv-backend c10d without --node-rank, or give one number",
                          "--nnodes %d:%d cannot be honoured for nodes whose ranks are fixed",
-                         terms->fewest, terms->nodes);
-    job->top.instances = job->restarts = HD_UNSET; /* a profile's give way to torchrun's flags */
+                         nodes->fewest, nodes->count);
+    job->top.instances = nodes->count; /* a profile's give way to torchrun's flags */
+    job->top.fewest = nodes->fewest;
+    job->restarts = nodes->restarts;
     /* As in torchrun, such an endpoint is no store's, so jobs on one machine may all name it. */
-    bool meets_alone = !nodes->by_hand && flag_value(args, "rdzv-endpoint") &&
+    bool meets_alone = !by_hand && flag_value(args, "rdzv-endpoint") &&
                        (hd_equal(backend, "c10d") || flag_is_on(args, "standalone"));
     if (meets_alone && !flag_value(args, "master-port"))
         terms->port = 0;
     if (meets_alone && !flag_value(args, "master-addr"))
         hd_replace(&nodes->host, NULL);
-    if (nodes->by_hand)
+    if (by_hand)
         plan_rendezvous(nodes, hd_equal(backend, "static"), job);
     else
-        plan_one_run(nodes, job);
-    return 0;
+        set_master(nodes, job);
+    const char *secret_file = by_hand ? flag_value(args, "secret-file") : NULL;
+    return secret_file ? hd_job_set_flag(job, "secret-file", secret_file, err) : 0;
 }
 
 static int check_signals(const hd_args *args, hd_error *err)
@@ -439,8 +451,7 @@ static int torchrun(const hd_args *args, hd_error *err)
     hd_cli_hide_secrets(args);
     hd_start_options options = hd_cli_start_options(args);
     options.offers_input = true;
-    return nodes.by_hand && !options.dry_run ? hd_rendezvous_join(&nodes.terms, job, options, err)
-                                             : hd_client_start(job, options, err);
+    return hd_client_start(job, options, err);
 }
 
 static const hd_flag flags[] = {
@@ -454,7 +465,8 @@ static const hd_flag flags[] = {
     {"rdzv-backend", 0, "NAME", "static (default), or c10d, which gives out node ranks"},
     {"rdzv-endpoint", 0, "HOST:PORT", "the node at which all meet"},
     {"rdzv-id", 0, "ID", "the same on all nodes of a job"},
-    {"rdzv-conf", 0, "KEY=VALUE,...", "timeout, join_timeout, is_host"},
+    {"rdzv-conf", 0, "KEY=VALUE,...", "timeout, join_timeout, last_call_timeout, is_host"},
+    {"secret-file", 0, "FILE", "the nodes that you start authenticate with this file's content"},
     {"max-restarts", 0, "N", "restart all nodes after a fault, up to N times"},
     {"role", 0, "NAME", "the value of ROLE_NAME"},
     {"module", 'm', NULL, "SCRIPT is a module"},

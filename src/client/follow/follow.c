@@ -58,7 +58,7 @@ hd_follower *hd_follower_new(const hd_run *run, const hd_follow_options *options
         .places = hd_must(json_object()),
         .logs = HD_NEW(followed_log)};
     if (options->takes_breakpoints) {
-        follower->prompt = hd_prompt_new(run, yield_to_prompt, follower->printer);
+        follower->prompt = hd_prompt_new(run, options->task, yield_to_prompt, follower->printer);
         hd_printer_before_writing(follower->printer, hide_prompt, follower->prompt);
     }
     if (options->gives_input)

@@ -105,11 +105,10 @@ void hd_describe_stacks(FILE *out, const json_t *groups, bool with_threads, bool
     }
 }
 
-void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary)
+/* Returns whether it has printed the stacks. */
+static bool print_cause(FILE *out, const json_t *cause)
 {
-    const json_t *cause = json_object_get(summary, "cause"), *item;
-    if (!json_is_object(cause))
-        return;
+    const json_t *item;
     print_field(out, "cause:", hd_json_text(cause, "message", NULL));
     print_field(out, "host:", hd_json_text(cause, "host", NULL));
     size_t index;
@@ -126,11 +125,20 @@ void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary)
                                is_inferred ? "" : ", too close in time to tell which was first");
         print_field(out, "also:", text);
     }
+    if (has_hung)
+        hd_describe_stacks(out, json_object_get(cause, "stacks"), false, true);
+    print_field(out, "hint:", hd_json_text(cause, "hint", NULL));
+    return has_hung;
+}
+
+void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary)
+{
+    const json_t *cause = json_object_get(summary, "cause");
+    if (!json_is_object(cause))
+        return;
+    bool has_hung = print_cause(out, cause);
     const json_t *stacks = json_object_get(cause, "stacks");
     HD_AUTO(text) char *words = hd_stores_words_for(run);
-    if (has_hung)
-        hd_describe_stacks(out, stacks, false, true);
-    print_field(out, "hint:", hd_json_text(cause, "hint", NULL));
     const char *process = hd_json_text(cause, "process", NULL);
     HD_AUTO(text)
     char *logs = hd_format("%s/logs/%d", run->url, (int)hd_json_int(cause, "attempt", 0));
@@ -145,19 +153,44 @@ void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary)
     print_field(out, "", stacks && !has_hung ? for_stacks : NULL);
 }
 
-int hd_describe_outcome(const hd_run *run, json_t *summary, bool json)
+static void say_status(const char *id, const json_t *summary)
 {
     const char *status = hd_json_text(summary, "status", "");
     int attempts = (int)hd_json_int(summary, "attempts", 0);
     HD_AUTO(text) char *count = hd_format(" and %d attempts", attempts);
     bool passive = hd_equal(status, "stopped") || hd_equal(status, "lost");
-    hd_say("run %s %s%.20s after %s%s", run->id, passive ? "was " : "", status,
-           hd_run_duration(summary).text, attempts > 1 ? count : "");
-    hd_describe_cause(stderr, run, summary);
-    hd_json_set_text(summary, "dir", run->url);
+    HD_AUTO(text)
+    char *line = hd_format("run %.100s %s%.20s after %s%s", id, passive ? "was " : "", status,
+                           hd_run_duration(summary).text, attempts > 1 ? count : ""),
+         *printable = hd_text_printable(line, strlen(line));
+    hd_say("%s", printable);
+}
+
+static int conclude(const json_t *summary, bool json)
+{
     if (json)
         hd_json_print(summary);
     return (int)(hd_json_int(summary, "exit_status", HD_EXIT_FAILURE) & 255);
+}
+
+int hd_describe_outcome(const hd_run *run, json_t *summary, bool json)
+{
+    say_status(run->id, summary);
+    hd_describe_cause(stderr, run, summary);
+    hd_json_set_text(summary, "dir", run->url);
+    return conclude(summary, json);
+}
+
+int hd_describe_outcome_elsewhere(const json_t *summary, const char *host, bool json)
+{
+    say_status(hd_json_text(summary, "id", "?"), summary);
+    const json_t *cause = json_object_get(summary, "cause");
+    if (json_is_object(cause)) {
+        print_cause(stderr, cause);
+        HD_AUTO(text) char *place = hd_format("in the run's record, on %s", host);
+        print_field(stderr, "logs:", place);
+    }
+    return conclude(summary, json);
 }
 
 int hd_describe_detached(const hd_run *run, bool json, hd_error *err)

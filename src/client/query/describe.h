@@ -15,6 +15,8 @@ void hd_describe_cause(FILE *out, const hd_run *run, const json_t *summary);
 
 /* How a run ended, on stderr; with `json`, also its summary on stdout. Returns its exit status. */
 int hd_describe_outcome(const hd_run *run, json_t *summary, bool json);
+/* The same for a run whose record another machine has. */
+int hd_describe_outcome_elsewhere(const json_t *summary, const char *host, bool json);
 
 /* On stdout, for a run that is left going: its id, or with `json` its summary. */
 int hd_describe_detached(const hd_run *run, bool json, hd_error *err);

@@ -16,6 +16,7 @@ enum { RETRY_MS = 1000, RETRY_UNREACHABLE_MS = 60000 };
 
 struct hd_prompt {
     const hd_run *run;
+    const char *task;
     void (*make_room)(void *context);
     void *context;
     int terminal; /* -1 until there is a breakpoint */
@@ -27,10 +28,11 @@ struct hd_prompt {
     bool is_hidden;
 };
 
-hd_prompt *hd_prompt_new(const hd_run *run, void (*make_room)(void *context), void *context)
+hd_prompt *hd_prompt_new(const hd_run *run, const char *task, void (*make_room)(void *context),
+                         void *context)
 {
     hd_prompt *prompt = HD_NEW(hd_prompt);
-    *prompt = (hd_prompt){run, make_room, context, .terminal = -1};
+    *prompt = (hd_prompt){run, task, make_room, context, .terminal = -1};
     return prompt;
 }
 
@@ -86,7 +88,8 @@ static void on_output(void *context, bool is_stderr, const char *bytes, size_t l
 
 static void take_next(hd_prompt *prompt)
 {
-    hd_session_message request = {.purpose = HD_SESSION_DEBUG, .position = prompt->after};
+    hd_session_message request = {
+        .purpose = HD_SESSION_DEBUG, .process = prompt->task, .position = prompt->after};
     hd_terminal_size(prompt->terminal, &request.rows, &request.columns);
     hd_error err;
     prompt->session = hd_session_open(prompt->run, &request, &err);

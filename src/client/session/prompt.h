@@ -6,8 +6,10 @@
  * while the run's logs go on being printed there. Without a terminal it does nothing. */
 typedef struct hd_prompt hd_prompt;
 
-/* Borrows the run. Before it writes, it calls `make_room`, which is to erase any progress bar. */
-hd_prompt *hd_prompt_new(const hd_run *run, void (*make_room)(void *context), void *context);
+/* Borrows the run and the task, which is NULL for all. Before it writes, it calls `make_room`,
+ * which is to erase any progress bar. */
+hd_prompt *hd_prompt_new(const hd_run *run, const char *task, void (*make_room)(void *context),
+                         void *context);
 /* Restores the terminal. Accepts NULL. */
 void hd_prompt_free(hd_prompt *prompt);
 

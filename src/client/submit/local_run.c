@@ -166,7 +166,8 @@ static void wait_for_store(owner *self, const hd_run *run)
 /* False if output could not be read or written. */
 static bool follow_to_the_end(owner *self, const hd_launch *launch, bool json)
 {
-    hd_follow_options options = {.attempt = -1,
+    hd_follow_options options = {.task = launch->shown_task,
+                                 .attempt = -1,
                                  .narrate = true,
                                  .muted = &launch->job->muted,
                                  .all_to_stderr = json,

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "client/caller.h"
+#include "client/manual/joined_node.h"
 #include "client/query/describe.h"
 #include "client/query/kept.h"
 #include "client/query/reconcile.h"
@@ -17,6 +18,7 @@
 #include "client/submit/sweeps.h"
 #include "coordinator/coordinator.h"
 #include "engine/engine.h"
+#include "engine/rendezvous.h"
 #include "framework/framework.h"
 #include "job/option.h"
 #include "job/placeholders.h"
@@ -70,14 +72,21 @@ static int check_stdin(const hd_job *job, bool detach, hd_error *err)
     return hd_job_locate(job, NULL, "stdin", err);
 }
 
+/* The first task on this machine. */
+static hd_name own_task(const hd_engine *engine, const hd_job *job)
+{
+    return hd_job_task_name(job,
+                            engine->traits.is_started_by_hand ? hd_rendezvous_host_slot(job) : 0);
+}
+
 /* A task on this machine inherits the descriptor, so it takes no more of the input than it reads.
  */
 static void share_stdin(const hd_engine *engine, hd_job *job, hd_start_options options)
 {
-    if (engine->traits.is_remote || options.detach)
+    if ((engine->traits.is_remote && !engine->traits.is_started_by_hand) || options.detach)
         return;
     if (options.offers_input && !job->stdin_task)
-        job->stdin_task = hd_copy(hd_job_task_name(job, 0).text);
+        job->stdin_task = hd_copy(own_task(engine, job).text);
     if (job->stdin_task)
         hd_process_keep_input();
 }
@@ -100,7 +109,7 @@ static void announce(const hd_run *run, const hd_job *job)
         HD_AUTO(text) char *fewest = hd_format("%" PRId64 " to ", role->fewest);
         hd_strings_take(&roles, hd_format("%s%" PRId64 " x %s%s", role->fewest ? fewest : "",
                                           role->instances / (job->lanes ?: 1), role->name,
-                                          role->procs > 1 ? procs : ""));
+                                          role->procs > 1 && !job->shapes ? procs : ""));
     }
     if (job->spares)
         hd_strings_take(&roles, hd_format("%" PRId64 " x spare", job->spares));
@@ -114,7 +123,9 @@ static int see_through(const hd_engine *engine, const hd_job *job, hd_run *run,
 {
     if (engine->traits.is_submitted)
         return hd_submit(engine, job, run, options, err);
-    hd_launch launch = {job, run, hd_coordinator_run};
+    hd_name own = own_task(engine, job);
+    hd_launch launch = {job, run, hd_coordinator_run,
+                        engine->traits.is_started_by_hand ? own.text : NULL};
     if (options.detach)
         return hd_local_run_detached(engine, &launch, options.json, err);
     int status = hd_local_run_attached(engine, &launch, options.json, err);
@@ -189,12 +200,24 @@ int hd_client_start(hd_job *job, hd_start_options options, hd_error *err)
             hd_describe_job(job, resolved);
         return 0;
     }
+    HD_AUTO(meeting) hd_meeting meeting = HD_NO_MEETING;
+    if (engine->traits.is_started_by_hand) {
+        if (hd_meeting_hold(&meeting, job, err) < 0)
+            return -1;
+        if (meeting.host_lock < 0) {
+            hd_packer_free(HD_TAKE(packer));
+            return hd_joined_node_run(&meeting, job, options.json, err);
+        }
+        hd_rendezvous_wire(job, hd_rendezvous_is_host_first(job));
+    }
     if (engine->traits.is_submitted)
         hd_provenance_take(job);
     if (hd_client_prepare_inheritance(job, err) < 0)
         return -1;
     HD_AUTO(text) char *input = hd_input_take(job);
-    HD_AUTO(run) hd_run *run = hd_run_create(job, engine->traits.is_remote, err);
+    /* The coordinator of nodes that are started by hand takes clients only on its own machine. */
+    bool for_cluster = engine->traits.is_remote && !engine->traits.is_started_by_hand;
+    HD_AUTO(run) hd_run *run = hd_run_create(job, for_cluster, err);
     if (!run || hd_input_keep(run, input, err) < 0 || hd_trials_inherit(run, trials, err) < 0 ||
         hd_client_claim_checkpoints(run, job, err) < 0)
         return -1;

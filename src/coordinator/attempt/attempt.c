@@ -181,6 +181,25 @@ static void hear_fault(hd_attempt *self, int member, const hd_message *fault)
     post(self, &event);
 }
 
+void hd_attempt_ask_for_stacks(const hd_attempt *self, hd_stack_query *query)
+{
+    for (int member = 0; member < self->job->slot_count; member++) {
+        hd_order order = hd_gang_order(self->setup.gang, member);
+        if (order >= HD_ORDER_START && order <= HD_ORDER_KILL)
+            hd_stack_query_ask(query, hd_members_slot(self->members, member),
+                               hd_job_task_name(self->job, member));
+    }
+}
+
+static void take_stacks(hd_attempt *self, const hd_action *action)
+{
+    hd_survey_free(self->survey);
+    self->survey = hd_survey_start(
+        self->parts, self->members, action,
+        (hd_survey_owner){self->setup.members.attempt, self->setup.post, self->setup.context});
+    hd_attempt_ask_for_stacks(self, hd_survey_query(self->survey));
+}
+
 void hd_attempt_hear(hd_attempt *self, const hd_message *message)
 {
     int member = hd_members_find(self->members, message->slot);
@@ -201,6 +220,10 @@ void hd_attempt_hear(hd_attempt *self, const hd_message *message)
         if (!self->nans)
             self->nans = hd_nans_new(self->parts->loop, self->parts->recorder, self->job);
         hd_nans_hear(self->nans, member, message);
+        break;
+    case HD_MSG_HELD_UP:
+        if (hd_gang_phase(self->setup.gang) == HD_RUNNING && !hd_survey_query(self->survey))
+            take_stacks(self, NULL);
         break;
     case HD_MSG_EXITED:
         hear_exit(self, member, message);
@@ -422,25 +445,6 @@ static void send_order(const hd_attempt *self, int member)
         order.params = self->setup.params;
     }
     hd_members_send(self->members, member, HD_MESSAGE(HD_MSG_ORDER, .order = order));
-}
-
-void hd_attempt_ask_for_stacks(const hd_attempt *self, hd_stack_query *query)
-{
-    for (int member = 0; member < self->job->slot_count; member++) {
-        hd_order order = hd_gang_order(self->setup.gang, member);
-        if (order >= HD_ORDER_START && order <= HD_ORDER_KILL)
-            hd_stack_query_ask(query, hd_members_slot(self->members, member),
-                               hd_job_task_name(self->job, member));
-    }
-}
-
-static void take_stacks(hd_attempt *self, const hd_action *action)
-{
-    hd_survey_free(self->survey);
-    self->survey = hd_survey_start(
-        self->parts, self->members, action,
-        (hd_survey_owner){self->setup.members.attempt, self->setup.post, self->setup.context});
-    hd_attempt_ask_for_stacks(self, hd_survey_query(self->survey));
 }
 
 void hd_attempt_perform(hd_attempt *self, const hd_action *action)

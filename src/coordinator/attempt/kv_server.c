@@ -50,7 +50,7 @@ hd_kv_server *hd_kv_server_new(struct event_base *loop, const hd_members *member
                            epoch << 40,
                            hd_must(json_object()),
                            hd_must(json_object()),
-                           .arrived = hd_alloc(job->process_count, sizeof(waiter *))};
+                           .arrived = hd_alloc(hd_job_process_limit(job), sizeof(waiter *))};
     return self;
 }
 
@@ -110,7 +110,8 @@ static char *name_the_absent(const hd_kv_server *self)
     HD_AUTO(strings) hd_strings names = {0};
     for (int member = 0; member < self->job->slot_count; member++) {
         const hd_role *role = hd_job_role_of(self->job, member);
-        for (int proc = 0; role->kind == HD_KIND_TASK && proc < role->procs; proc++)
+        int procs = role->kind == HD_KIND_TASK ? hd_job_shape_of(self->job, member).procs : 0;
+        for (int proc = 0; proc < procs; proc++)
             if (!*place_at_barrier(self, member, proc) && !hd_gang_is_absent(self->gang, member) &&
                 names.count <= MOST_NAMES)
                 hd_strings_add(&names, names.count == MOST_NAMES

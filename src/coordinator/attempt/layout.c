@@ -62,14 +62,15 @@ static void rank_within_hosts(hd_layout *layout, const ranked_slot *slots, int c
         int size = 0;
         for (; end < count && slots[end].first_on_host == slots[first].first_on_host; end++) {
             layout->places[slots[end].slot].host_rank = size;
-            size += (int)hd_job_role_of(layout->job, slots[end].slot)->procs;
+            size += hd_job_shape_of(layout->job, slots[end].slot).procs;
         }
         for (int i = first; i < end; i++)
             layout->places[slots[i].slot].host_size = size;
     }
 }
 
-/* Ranks on one host are contiguous, and the first task has rank 0. */
+/* Ranks on one host are contiguous, and the first task has rank 0. Nodes that are started by hand
+ * keep the order that the user gave them. */
 static void assign_ranks(hd_layout *layout)
 {
     const hd_job *job = layout->job;
@@ -81,20 +82,21 @@ static void assign_ranks(hd_layout *layout)
         if (hd_job_role_of(job, i)->kind != HD_KIND_TASK || layout->places[i].is_absent)
             continue;
         int *first = &first_on_host[layout->places[i].host + 1];
-        *first = *first ?: i + 1;
+        *first = *first && !job->shapes ? *first : i + 1;
         slots[count++] = (ranked_slot){*first, i};
     }
     qsort(slots, count, sizeof(ranked_slot), by_host);
     layout->first_slot = slots[0].slot;
     for (int group = 0; group < count; group++) {
-        const hd_role *role = hd_job_role_of(job, slots[group].slot);
+        hd_slot_shape shape = hd_job_shape_of(job, slots[group].slot);
         place *at = &layout->places[slots[group].slot];
         at->group = group;
         at->rank = rank;
-        at->role_rank = role_ranks[role - job->roles];
-        rank += (int)role->procs;
-        role_ranks[role - job->roles] += (int)role->procs;
+        at->role_rank = role_ranks[shape.role];
+        rank += shape.procs;
+        role_ranks[shape.role] += shape.procs;
     }
+    layout->world_size = rank;
     rank_within_hosts(layout, slots, count);
 }
 
@@ -135,7 +137,6 @@ void hd_layout_leave_out(hd_layout *layout, int member)
 {
     layout->places[member].is_absent = true;
     layout->group_count--;
-    layout->world_size -= (int)hd_job_role_of(layout->job, member)->procs;
 }
 
 void hd_layout_assign(hd_layout *layout)
@@ -161,11 +162,12 @@ void hd_layout_describe(const hd_layout *layout, int member, hd_order_message *o
     order->rank = at->rank;
     order->world_size = layout->world_size;
     order->role_rank = at->role_rank;
-    order->role_size = layout->role_sizes[hd_job_role_of(layout->job, member) - layout->job->roles];
+    order->role_size = layout->role_sizes[hd_job_shape_of(layout->job, member).role];
     order->group = at->group;
     order->group_count = layout->group_count;
     order->host_rank = at->host_rank;
     order->host_size = at->host_size;
+    order->address = layout->job->shapes ? at->address.text : NULL;
     order->first_address = first->address.text;
     order->first_port = first->port;
     order->first_folder = first->folder;

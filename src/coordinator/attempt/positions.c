@@ -5,9 +5,11 @@
 #include "base/units.h"
 #include "gang/absence.h"
 
-/* Both arrays go by the process's number in the job. */
+/* Both arrays have an entry for each process, by member. */
 struct hd_positions {
     const hd_job *job;
+    int *firsts; /* by member, its first entry; and then the count */
+    size_t count;
     hd_position *positions; /* which borrow from the reports */
     struct report {
         int member, proc;
@@ -18,8 +20,12 @@ struct hd_positions {
 hd_positions *hd_positions_new(const hd_job *job)
 {
     hd_positions *self = HD_NEW(hd_positions);
-    *self = (hd_positions){job, hd_alloc(job->process_count, sizeof(hd_position)),
-                           hd_alloc(job->process_count, sizeof(struct report))};
+    int *firsts = hd_alloc(job->slot_count + 1, sizeof(int));
+    for (int member = 0; member < job->slot_count; member++)
+        firsts[member + 1] = firsts[member] + hd_job_shape_of(job, member).procs;
+    size_t count = firsts[job->slot_count];
+    *self = (hd_positions){job, firsts, count, hd_alloc(count, sizeof(hd_position)),
+                           hd_alloc(count, sizeof(struct report))};
     return self;
 }
 
@@ -27,10 +33,11 @@ void hd_positions_free(hd_positions *self)
 {
     if (!self)
         return;
-    for (int i = 0; i < self->job->process_count; i++)
+    for (size_t i = 0; i < self->count; i++)
         json_decref(self->reports[i].json);
     free(self->reports);
     free(self->positions);
+    free(self->firsts);
     free(self);
 }
 
@@ -62,9 +69,9 @@ void hd_positions_add(hd_positions *self, int member, json_t *list)
     for (size_t i = 0; i < json_array_size(list) && role->kind == HD_KIND_TASK; i++) {
         json_t *json = json_array_get(list, i);
         int64_t proc = hd_json_int(json, "proc", -1);
-        if (proc < 0 || proc >= role->procs)
+        if (proc < 0 || proc >= self->firsts[member + 1] - self->firsts[member])
             continue;
-        int number = hd_job_process_number(self->job, member, (int)proc);
+        int number = self->firsts[member] + (int)proc;
         json_decref(self->reports[number].json);
         self->reports[number] = (struct report){member, (int)proc, json_incref(json)};
         self->positions[number] = decode(json);
@@ -153,7 +160,7 @@ static const char *hint_for(const hd_absence *found, const hd_position *position
 static char *find_complaint(const hd_positions *self, size_t absent)
 {
     size_t best = absent;
-    for (size_t i = 0; i < (size_t)self->job->process_count; i++)
+    for (size_t i = 0; i < self->count; i++)
         if (i != absent && hd_json_text(self->reports[i].json, "complaint", NULL) &&
             (best == absent || (hd_json_flag(self->reports[i].json, "timed_out") &&
                                 !hd_json_flag(self->reports[best].json, "timed_out"))))
@@ -166,7 +173,7 @@ static char *find_complaint(const hd_positions *self, size_t absent)
 void hd_positions_blame(const hd_positions *self, bool has_stalled,
                         void (*take)(void *context, const hd_message *fault), void *context)
 {
-    hd_absence found = hd_absence_find(self->positions, self->job->process_count);
+    hd_absence found = hd_absence_find(self->positions, self->count);
     for (const size_t *number = found.absent; number < found.absent + found.count; number++) {
         const struct report *report = &self->reports[*number];
         HD_AUTO(text) char *words = describe(self, &found, *number);
@@ -190,12 +197,29 @@ void hd_positions_blame(const hd_positions *self, bool has_stalled,
     }
 }
 
+void hd_positions_blame_deadlock(const hd_positions *self,
+                                 void (*take)(void *context, const hd_message *fault),
+                                 void *context)
+{
+    hd_absence found = hd_absence_find(self->positions, self->count);
+    if (!hd_absence_is_deadlock(&found, self->positions))
+        return;
+    const struct report *report = &self->reports[found.absent[0]];
+    HD_AUTO(text) char *words = describe(self, &found, found.absent[0]);
+    take(context, HD_MESSAGE(HD_MSG_FAULT, .slot = report->member, .proc = report->proc,
+                             .fault = {.kind = HD_FAULT_EXCEPTION,
+                                       .reason = hd_faults[found.kind].name,
+                                       .status = 1, /* as if the exception had ended it */
+                                       .message = words,
+                                       .hint = hint_for(&found, &self->positions[found.absent[0]]),
+                                       .lines = hd_json_text(report->json, "lines", NULL)}));
+}
+
 char *hd_positions_describe_silence(const hd_positions *self, int64_t silent_ms)
 {
-    hd_absence found = hd_absence_find(self->positions, self->job->process_count);
+    hd_absence found = hd_absence_find(self->positions, self->count);
     size_t shown = found.count ? found.absent[0] : 0;
-    while (!found.count && shown + 1 < (size_t)self->job->process_count &&
-           !self->positions[shown].stack)
+    while (!found.count && shown + 1 < self->count && !self->positions[shown].stack)
         shown++;
     const json_t *report = self->reports[shown].json;
     const char *place = hd_json_text(report, "place", NULL),

@@ -20,6 +20,11 @@ void hd_positions_add(hd_positions *self, int member, json_t *list);
 void hd_positions_blame(const hd_positions *self, bool has_stalled,
                         void (*take)(void *context, const hd_message *fault), void *context);
 
+/* The same with a fault that ends the attempt, if a process that raised is in a deadlock. */
+void hd_positions_blame_deadlock(const hd_positions *self,
+                                 void (*take)(void *context, const hd_message *fault),
+                                 void *context);
+
 /* The warning for a gang that has been silent so long. The caller frees. */
 char *hd_positions_describe_silence(const hd_positions *self, int64_t silent_ms);
 

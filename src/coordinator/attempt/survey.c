@@ -13,6 +13,7 @@ struct hd_survey {
     hd_action action;
     hd_survey_owner owner;
     hd_stack_query *query;
+    bool seeks_deadlock;
     hd_positions *positions; /* NULL if only stacks are wanted */
 };
 
@@ -44,6 +45,10 @@ static void on_stacks(void *context, json_t *fold)
 {
     hd_survey *self = context;
     self->query = NULL;
+    if (self->seeks_deadlock) {
+        hd_positions_blame_deadlock(self->positions, post_fault, self);
+        return;
+    }
     if (self->action.verb == HD_DO_WARN_OF_SILENCE) {
         HD_AUTO(text)
         char *warning = hd_positions_describe_silence(self->positions, self->action.silent_ms);
@@ -65,10 +70,17 @@ hd_survey *hd_survey_start(const hd_coordinator_parts *parts, const hd_members *
                            const hd_action *action, hd_survey_owner owner)
 {
     hd_survey *self = HD_NEW(hd_survey);
+    bool seeks_deadlock = !action;
+    const hd_action find = {HD_DO_FIND_ABSENT};
+    action = action ?: &find;
     /* Asking every thread takes time, which only a stall has. */
     bool with_threads = action->verb == HD_DO_FIND_ABSENT && action->silent_ms;
-    *self = (hd_survey){parts, members, *action, owner,
-                        hd_stack_query_start(parts->stacks, with_threads, on_stacks, self)};
+    *self = (hd_survey){parts,
+                        members,
+                        *action,
+                        owner,
+                        hd_stack_query_start(parts->stacks, with_threads, on_stacks, self),
+                        seeks_deadlock};
     if (action->verb != HD_DO_TAKE_STACKS) {
         self->positions = hd_positions_new(hd_members_job(members));
         hd_stack_query_want_positions(self->query, on_positions);

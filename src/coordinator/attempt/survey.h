@@ -6,7 +6,8 @@
 #include "gang/gang.h"
 
 /* One look at where an attempt's processes are, for HD_DO_TAKE_STACKS, HD_DO_FIND_ABSENT or
- * HD_DO_WARN_OF_SILENCE. It ends in the events or the warning that the action asks for. */
+ * HD_DO_WARN_OF_SILENCE. It ends in the events or the warning that the action asks for. One with
+ * no action looks for a deadlock, and ends in a fault or in nothing. */
 typedef struct hd_survey hd_survey;
 
 typedef struct {

@@ -137,16 +137,17 @@ static hd_gpu_need *gather_needs(const hd_gpu_shares *self)
     const hd_job *job = self->job;
     hd_gpu_need *needs = hd_alloc(job->slot_count, sizeof(hd_gpu_need));
     for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
-        int pickers = hd_gpu_pickers(job, role);
-        bool uses_all =
-            pickers && (framework_of(job)->uses_all_gpus || hd_launcher_is_in(job, role));
+        bool uses_all = hd_gpu_pickers(job, role) &&
+                        (framework_of(job)->uses_all_gpus || hd_launcher_is_in(job, role));
         for (int slot = role->first_slot; slot < role->first_slot + role->instances; slot++) {
             hd_ready_message offer = offer_of(self, slot);
+            hd_slot_shape shape = hd_job_shape_of(job, slot);
+            hd_role own = {.procs = shape.procs, .gpus = shape.gpus};
             if (self->offers[slot] && hd_slot_pool_grant(self->pool, slot))
                 needs[slot] = (hd_gpu_need){
-                    {hd_slot_pool_host(self->pool, slot), (int)HD_MAX(role->gpus, 0), offer.gpus},
+                    {hd_slot_pool_host(self->pool, slot), HD_MAX(shape.gpus, 0), offer.gpus},
                     offer.gpu_costs,
-                    pickers,
+                    hd_gpu_pickers(job, &own),
                     uses_all,
                     hd_gpu_is_auxiliary(role),
                     offer.gpus_are_listed};

@@ -140,8 +140,17 @@ static void send_on(const hd_slot_pool *self, hd_link *link, const hd_message *m
     hd_link_send(link, &dated);
 }
 
+bool hd_slot_pool_is_authenticated(const hd_slot_pool *self, int slot)
+{
+    return !self->engine_state || !self->engine->is_authenticated ||
+           self->engine->is_authenticated(self->engine_state,
+                                          (int)(self->slots[slot] - self->states));
+}
+
 bool hd_slot_pool_send(hd_slot_pool *self, int slot, const hd_message *message)
 {
+    if (hd_message_needs_trust(message) && !hd_slot_pool_is_authenticated(self, slot))
+        return false;
     send_on(self, self->slots[slot]->link, message);
     return self->slots[slot]->link;
 }
@@ -175,7 +184,7 @@ bool hd_slot_pool_fits(const hd_slot_pool *self, const hd_message *message)
 {
     return message->slot < self->size &&
            message->proc <
-               (message->slot < 0 ? 0 : hd_job_role_of(self->job, message->slot)->procs);
+               (message->slot < 0 ? 0 : hd_job_shape_of(self->job, message->slot).procs);
 }
 
 /* An agent may come back. If it is dead, the engine says so, or else its silence does. */
@@ -276,7 +285,7 @@ void hd_slot_pool_admit(hd_slot_pool *self, hd_link *link, const hd_message *joi
     const char *name;
     json_t *payload;
     json_object_foreach (self->shared, name, payload)
-        send_on(self, link, HD_MESSAGE(HD_MSG_SHARE, .share = {name, payload}));
+        hd_slot_pool_send(self, state->slot, HD_MESSAGE(HD_MSG_SHARE, .share = {name, payload}));
     identify(self, state);
     report_join(self, state->slot, *joined);
 }
@@ -420,6 +429,8 @@ static void note_failed_check(hd_slot_pool *self, const hd_message *lost)
 
 void hd_slot_pool_apply(hd_slot_pool *self, const hd_message *event)
 {
+    if (self->is_active && self->engine->observe)
+        self->engine->observe(self->engine_state, event);
     if (event->kind == HD_MSG_ATTEMPT_CLOSED && event->end.restarts)
         note_failed_attempt(self, event->end.cause);
     if (event->kind == HD_MSG_LOST && event->slot >= 0 && event->fault.kind == HD_FAULT_UNHEALTHY)
@@ -458,7 +469,10 @@ int hd_slot_pool_host_number(const hd_slot_pool *self, int slot)
 
 const char *hd_slot_pool_address(const hd_slot_pool *self, int slot)
 {
-    return self->slots[slot]->address.text;
+    const slot_state *state = self->slots[slot];
+    if (self->engine_state && self->engine->address_of)
+        return self->engine->address_of(self->engine_state, (int)(state - self->states));
+    return state->address.text;
 }
 
 /* Liveness */

@@ -79,7 +79,9 @@ const char *hd_slot_pool_address(const hd_slot_pool *pool, int slot);
 /* Takes over a link whose first message is `joined`. An agent that is not expected is sent away. */
 void hd_slot_pool_admit(hd_slot_pool *pool, hd_link *link, const hd_message *joined);
 bool hd_slot_pool_is_connected(const hd_slot_pool *pool, int slot);
-/* False if the agent has no link now. */
+/* False for a node that was started by hand without a secret. */
+bool hd_slot_pool_is_authenticated(const hd_slot_pool *pool, int slot);
+/* False if the agent has no link now, or is not to be trusted with the message. */
 bool hd_slot_pool_send(hd_slot_pool *pool, int slot, const hd_message *message);
 /* Keeps a private file of this name in every remote slot, also in those that join later. */
 void hd_slot_pool_share(hd_slot_pool *pool, const char *name, const void *bytes, size_t len);

@@ -40,7 +40,7 @@ struct hd_summary {
 
 static void reset_processes(hd_summary *summary)
 {
-    for (int i = 0; i < summary->job->process_count; i++)
+    for (int i = 0; i < hd_job_process_limit(summary->job); i++)
         summary->processes[i] = (process_facts){.status = -1};
 }
 
@@ -50,7 +50,7 @@ hd_summary *hd_summary_new(const hd_run *run, const hd_job *job)
     *summary = (hd_summary){job,
                             hd_run_first_summary(run, job),
                             hd_alloc(job->slot_count, sizeof(task_facts)),
-                            hd_alloc(job->process_count, sizeof(process_facts)),
+                            hd_alloc(hd_job_process_limit(job), sizeof(process_facts)),
                             hd_last_values_new(HD_MOST_SUMMARIZED_METRICS),
                             hd_goodput_new(hd_run_created_ms(run->id))};
     reset_processes(summary);
@@ -84,7 +84,7 @@ static process_facts add_up(const hd_summary *summary, int slot)
 {
     process_facts sum = {.clean = true};
     bool running = false;
-    for (int proc = 0; proc < hd_job_role_of(summary->job, slot)->procs; proc++) {
+    for (int proc = 0; proc < hd_job_shape_of(summary->job, slot).procs; proc++) {
         const process_facts *process = process_at(summary, slot, proc);
         if (process->status > 0 && (!sum.status || (process->failed && !sum.failed)))
             sum.status = process->status;
@@ -213,7 +213,7 @@ static json_t *list_gpus(const task_facts *task)
 static void note_pids(hd_summary *summary, int slot, const json_t *pids)
 {
     int count =
-        (int)HD_MIN((int64_t)json_array_size(pids), hd_job_role_of(summary->job, slot)->procs);
+        (int)HD_MIN((int64_t)json_array_size(pids), hd_job_shape_of(summary->job, slot).procs);
     for (int proc = 0; proc < count; proc++)
         process_at(summary, slot, proc)->pid = (int)json_integer_value(json_array_get(pids, proc));
 }
@@ -257,7 +257,7 @@ static void add_warning(json_t *top, const char *message)
 /* A sweep's tasks are its slots, which have done their work once no trial is left. */
 static void complete_search(hd_summary *summary)
 {
-    for (int i = 0; i < summary->job->process_count; i++) {
+    for (int i = 0; i < hd_job_process_limit(summary->job); i++) {
         summary->processes[i].status = 0;
         summary->processes[i].clean = true;
     }
@@ -334,7 +334,7 @@ static json_t *describe_task(const hd_summary *summary, int slot)
     const task_facts *task = &summary->tasks[slot];
     process_facts sum = add_up(summary, slot);
     json_t *pids = hd_must(json_array());
-    for (int proc = 0; proc < role->procs; proc++)
+    for (int proc = 0; proc < hd_job_shape_of(summary->job, slot).procs; proc++)
         if (process_at(summary, slot, proc)->pid)
             json_array_append_new(pids, json_integer(process_at(summary, slot, proc)->pid));
     return hd_must(json_pack(
@@ -395,7 +395,9 @@ double hd_summary_progress(const hd_summary *summary)
     int all = 0, finished = 0;
     for (int slot = 0; slot < summary->job->slot_count; slot++) {
         const hd_role *role = hd_job_role_of(summary->job, slot);
-        for (int proc = 0; role->kind == HD_KIND_TASK && proc < role->procs; proc++, all++)
+        for (int proc = 0;
+             role->kind == HD_KIND_TASK && proc < hd_job_shape_of(summary->job, slot).procs;
+             proc++, all++)
             finished += process_at(summary, slot, proc)->clean;
     }
     return (double)finished / HD_MAX(all, 1);

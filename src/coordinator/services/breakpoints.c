@@ -56,11 +56,14 @@ static void announce(hd_breakpoint_queue *self)
     int64_t timeout_ms = self->parts->job->breakpoint_timeout_ms;
     HD_AUTO(text) char *others = hd_format(", as %s %d more", count == 2 ? "is" : "are", count - 1);
     HD_AUTO(text) char *limit = hd_format("; or it fails in %s", hd_show_duration(timeout_ms).text);
+    HD_AUTO(text)
+    char *way = hd_slot_pool_is_authenticated(self->parts->pool, first->paused->slot)
+                    ? hd_format("`howdah attach %s` on a terminal", self->parts->run->id)
+                    : hd_copy("Without --secret-file, only the terminal of its own node");
     hd_recorder_warn(self->parts->recorder,
-                     "%s is waiting at a breakpoint, %s%s. `howdah attach %s` on a terminal gives "
-                     "its prompt%s",
+                     "%s is waiting at a breakpoint, %s%s. %s gives its prompt%s",
                      first->paused->pause.process, first->paused->pause.place,
-                     count > 1 ? others : "", self->parts->run->id, timeout_ms ? limit : "");
+                     count > 1 ? others : "", way, timeout_ms ? limit : "");
 }
 
 static void expire(hd_breakpoint_queue *self, entry *one)
@@ -139,7 +142,7 @@ void hd_breakpoint_queue_hear(hd_breakpoint_queue *self, const hd_message *messa
     if (message->kind != HD_MSG_PAUSED)
         return;
     one = HD_NEW(entry);
-    *one = (entry){hd_message_copy(message), hd_clock_steady_ms()};
+    *one = (entry){hd_message_copy(message), hd_clock_steady_ms(), message->pause.is_taken};
     LIST_INSERT_HEAD(&self->entries, one, others);
     hd_recorder_write(self->parts->recorder, message);
     if (!evtimer_pending(self->timer, NULL))
@@ -157,7 +160,15 @@ int hd_breakpoint_queue_take(hd_breakpoint_queue *self, hd_session_message *requ
 {
     entry *best = NULL;
     uint64_t least = UINT64_MAX;
+    int wanted = -1;
+    if (request->process &&
+        !hd_job_find_process(self->parts->job, request->process, &wanted, &(int){0}))
+        return -1;
     EACH_ENTRY (self, one) {
+        int slot = one->paused->slot;
+        if ((wanted >= 0 && slot != wanted) ||
+            !hd_slot_pool_is_authenticated(self->parts->pool, slot))
+            continue;
         /* One that is not after the position wraps around, and comes after those that are. */
         uint64_t distance = (uint64_t)position_of(one) - (uint64_t)request->position - 1;
         if (!one->is_taken && distance <= least) {

@@ -21,7 +21,8 @@ void hd_breakpoint_queue_hear(hd_breakpoint_queue *queue, const hd_message *mess
 /* The slot's agent has a new link, on which it names them again, or none. */
 void hd_breakpoint_queue_forget(hd_breakpoint_queue *queue, int slot);
 
-/* Takes the free one that follows the request's position, or else the first. Puts its number and
+/* Takes the free one that follows the request's position, or else the first, in the task that
+ * the request may name. Puts its number and
  * position in the request, and returns its slot; or -1. */
 int hd_breakpoint_queue_take(hd_breakpoint_queue *queue, hd_session_message *request);
 /* Offers it again, if it is still there. */

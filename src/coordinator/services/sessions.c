@@ -79,8 +79,25 @@ static void end_if_refused(const hd_session_relay *self, session *one)
     end(self, one);
 }
 
+static bool names_unauthenticated(const hd_session_relay *self, const hd_session_message *request)
+{
+    int slot, proc;
+    return request->purpose == HD_SESSION_EXEC && request->process &&
+           hd_job_find_process(self->parts->job, request->process, &slot, &proc) &&
+           !hd_slot_pool_is_authenticated(self->parts->pool, slot);
+}
+
 static void open_session(hd_session_relay *self, hd_link *client, const hd_message *asked)
 {
+    if (names_unauthenticated(self, &asked->session)) {
+        hd_link_send(client,
+                     HD_MESSAGE(HD_MSG_SESSION_CLOSE,
+                                .session = {.status = HD_EXIT_USAGE,
+                                            .error = "that task's node takes no commands, since it "
+                                                     "joined without a secret",
+                                            .hint = "start all nodes with one --secret-file"}));
+        return;
+    }
     session *one = add(self, client);
     hd_message *request = HD_MESSAGE(HD_MSG_SESSION_OPEN, .session = asked->session);
     request->session.id = ++self->last_id;
@@ -161,6 +178,8 @@ static void pass_to_client(const hd_session_relay *self, session *one, const hd_
 void hd_session_relay_from_agent(hd_session_relay *self, const hd_message *message)
 {
     bool is_sample = message->kind == HD_MSG_SAMPLE;
+    if (!is_sample && !hd_slot_pool_is_authenticated(self->parts->pool, message->slot))
+        return;
     EACH_SESSION(self, one)
     {
         if (is_sample && !one->request)

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import subprocess
 
 import pytest
 from engines import on_every_engine
@@ -184,3 +185,17 @@ def test_show_says_where_the_time_went(howdah):
     assert run["goodput"]["share"] == pytest.approx(parts["training_ms"] / sum(parts.values()))
     shown = howdah("show").stdout
     assert f"goodput {run['goodput']['share']:.1%}" in shown and "work done again" in shown
+
+
+def test_a_spare_gets_the_rest_of_the_lost_slots_input(howdah, on_hosts):
+    with on_hosts() as hosts:
+        flags = ["--on", "hosts", "--spares", 1, "--stdin", "worker-0"]
+        client = howdah.start("run", *flags, "cat", stdin=subprocess.PIPE)
+        print("one", file=client.stdin, flush=True)
+        assert client.stdout.readline() == "[worker-0] one\n"
+        wait_for(lambda: events(howdah, "standing_by"))
+        hosts.room = 0
+        kill_slot(howdah, hosts, "worker-0")
+        wait_for(lambda: events(howdah, "promoted"))
+        assert client.communicate("two\n", timeout=60)[0] == "[worker-0] two\n"
+    assert client.returncode == 0

@@ -4,15 +4,22 @@ import contextlib
 import json
 import socket
 
+import psk
 import pytest
 from damage import damaged, seeds, with_odd_value
 from support import ROOT
 
 HELLO = {"event": "hello", "id": "none", "nodes": 2, "restarts": 0, "node_rank": 1, "procs": 1}
-HELLO |= {"role": "default", "name": "peer", "address": "127.0.0.1"}
-ENDED = {"event": "ended", "status": 3, "message": "failed", "echo": False, "stopped": False}
-START = {"event": "start", "attempt": 0, "address": "127.0.0.1", "variables": {"RANK": 1}}
-OVER = {"event": "over", "status": 3, "message": "failed", "hint": "mend it"}
+HELLO |= {"gpus": -1, "role": "default", "name": "peer", "address": "127.0.0.1"}
+STOP = {"event": "stop", "message": "stopped by Ctrl-C", "force": False}
+ADMITTED = {
+    "event": "admitted",
+    "slot": 1,
+    "grant": 1,
+    "run": "20310214-093000-417k2f",
+    "place": "a",
+}
+FINISHED = {"event": "finished", "summary": {"status": "failed", "exit_status": 3, "cause": {}}}
 GIT = b"# branch.oid 1234abcd\n# branch.head main\n1 .M N... 100644 100644 100644 a b file\n"
 TASK = """
 import os, random, signal, socket, time
@@ -48,7 +55,7 @@ def say(link, rng, *messages):
 
 def node(howdah, rank, port):
     where = [f"--node-rank={rank}", "--master-addr=127.0.0.1", f"--master-port={port}"]
-    flags = ["--nnodes=2", "--rdzv-conf=timeout=0.5", "--no-python"]
+    flags = ["--nnodes=2", "--rdzv-conf=timeout=0.5", "--start-timeout=0.5", "--no-python"]
     return howdah.start("torchrun", *where, *flags, "true", errors="replace")
 
 
@@ -59,11 +66,13 @@ def test_the_host_of_a_rendezvous(howdah, pytestconfig):
             address = holder.getsockname()
         host = node(howdah, 0, address[1])
         while host.poll() is None:
-            with contextlib.suppress(OSError), socket.create_connection(address, 30) as link:
-                say(link, rng, HELLO, ENDED)
-                link.recv(4096)
+            with contextlib.suppress(OSError), socket.create_connection(address, 30) as plain:
+                link = psk.Link(plain, accepts=False)
+                say(link, rng, HELLO, HELLO)
+                link.expect("admitted")
+                say(link, rng, STOP, STOP)
         statuses.add(host.returncode)
-    assert min(statuses) >= 0 and 3 in statuses
+    assert min(statuses) >= 0 and 130 in statuses
 
 
 def test_a_node_at_a_rendezvous(howdah, pytestconfig):
@@ -71,9 +80,10 @@ def test_a_node_at_a_rendezvous(howdah, pytestconfig):
     for rng in seeds(pytestconfig, 10):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             attendee = node(howdah, 1, listener.getsockname()[1])
-            with listener.accept()[0] as link:
-                link.recv(4096)
-                say(link, rng, START, OVER)
+            with listener.accept()[0] as plain:
+                link = psk.Link(plain, accepts=True)
+                link.expect("hello")
+                say(link, rng, ADMITTED, FINISHED)
         statuses.add(attendee.wait(60))
     assert min(statuses) >= 0 and 3 in statuses
 

@@ -3,6 +3,7 @@
 import getpass
 import json
 import random
+import time
 
 import pytest
 from support import wait_for
@@ -98,3 +99,12 @@ def test_a_trial_is_named_as_in_its_logs(howdah):
     names = [process["name"] for process in howdah.json("top", "--for", "1s")["processes"]]
     assert sorted(names) == ["trial-0", "trial-1"]
     howdah("stop", "last")
+
+
+@pytest.mark.full
+def test_output_waits_for_a_pager_longer_than_a_link_may_be_silent(howdah, inside):
+    client = howdah.start("exec", "last", "worker-0", "--", "seq", 1_000_000)
+    assert client.stdout.readline() == "1\n"
+    time.sleep(75)
+    assert client.stdout.read().split() == [str(number) for number in range(2, 1_000_001)]
+    assert client.wait(60) == 0
