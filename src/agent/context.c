@@ -8,6 +8,11 @@ bool hd_agent_speaks_for_role(const hd_agent_context *agent)
     return agent->attempt == 0 && agent->turn <= 1 && agent->slot == agent->role->first_slot;
 }
 
+bool hd_agent_gives_sessions(const hd_agent_context *agent)
+{
+    return agent->node->has_core_for_each && agent->role->kind != HD_KIND_SIDECAR;
+}
+
 char *hd_agent_log_path(const hd_agent_context *agent, const char *name)
 {
     const hd_agent_node *node = agent->node;

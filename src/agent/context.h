@@ -64,6 +64,9 @@ typedef struct {
 /* Whether this agent gives the warnings that the user needs only once for a role. */
 bool hd_agent_speaks_for_role(const hd_agent_context *agent);
 
+/* Whether each of its processes gets a session of its own. */
+bool hd_agent_gives_sessions(const hd_agent_context *agent);
+
 /* Where a log of the current attempt is written. The caller frees. */
 char *hd_agent_log_path(const hd_agent_context *agent, const char *name);
 

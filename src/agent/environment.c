@@ -146,6 +146,8 @@ static void add_frameworks(const hd_environment_sources *from, int proc, hd_env 
     const hd_framework *framework = agent->node->framework;
     if (!framework->wire || (agent->role->kind != HD_KIND_TASK && !framework->wires_every_kind))
         return;
+    if (!from->order->cluster && !framework->resizes) /* a spare knows no addresses */
+        return;
     HD_AUTO(text) char *logdir = hd_copy(hd_env_get(env, "HOWDAH_LOGDIR"));
     hd_member member = hd_environment_member(from, proc, logdir);
     framework->wire(&member, env);
@@ -229,4 +231,21 @@ void hd_environment_for_process(const hd_environment_sources *from, int proc, hd
     move_to_file(agent, name.text, "HOWDAH_CLUSTER", env);
     if (node->framework->long_variable)
         move_to_file(agent, name.text, node->framework->long_variable, env);
+}
+
+void hd_environment_for_spare(const hd_environment_sources *from, hd_env *env)
+{
+    hd_agent_context first = *from->agent;
+    const hd_job *job = first.job;
+    first.slot = first.role->first_slot;
+    hd_order_message order = {.first_address = first.node->address.text,
+                              .role_size = (int)(first.role->instances * first.role->procs)};
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
+        order.group_count += role->kind == HD_KIND_TASK ? (int)role->instances : 0;
+        order.world_size += role->kind == HD_KIND_TASK ? (int)(role->instances * role->procs) : 0;
+    }
+    hd_environment_sources likely = *from;
+    likely.agent = &first;
+    likely.order = &order;
+    hd_environment_for_process(&likely, 0, env);
 }

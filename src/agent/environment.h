@@ -21,6 +21,10 @@ void hd_environment_for_slot(const hd_environment_sources *from, hd_env *env);
 
 void hd_environment_for_process(const hd_environment_sources *from, int proc, hd_env *env);
 
+/* For a spare, which has no order: those of the first worker's first process, as far as they can be
+ * known. */
+void hd_environment_for_spare(const hd_environment_sources *from, hd_env *env);
+
 /* Warns of each variable that the job sets and that a process's `env` has replaced. */
 void hd_environment_warn_of_overrides(const hd_agent_context *agent, const hd_env *env);
 

@@ -82,15 +82,22 @@ static hd_agent *find_process(const node *self, int attempt, const char *name, h
 
 static void on_hook_message(void *context, const hd_hook_message *message)
 {
+    const node *self = context;
     hd_child *child;
-    const hd_agent *agent = find_process(context, message->attempt, message->process, &child);
+    const hd_agent *agent = find_process(self, message->attempt, message->process, &child);
     const hd_children *children = agent ? hd_agent_children(agent) : NULL;
-    if (children && message->event == HD_HOOK_FAILED)
+    if (!children)
+        return;
+    if (message->event == HD_HOOK_FAILED) {
         hd_diagnosis_note_failure(hd_children_diagnosis(children, child), message);
-    else if (children && message->event == HD_HOOK_STEPPED)
+    } else if (message->event == HD_HOOK_FINISHED) {
+        hd_diagnosis_note_finish(hd_children_diagnosis(children, child), message->pid);
+        hd_loop_soon(self->stop_timer);
+    } else if (message->event == HD_HOOK_STEPPED) {
         hd_child_note_progress(child);
-    else if (children)
+    } else {
         hd_position_tracker_note(hd_children_position(children, child), message);
+    }
 }
 
 static const hd_agent_context *find_caller(void *context, int attempt, const char *name, int *proc)
@@ -194,12 +201,14 @@ static void sample_usage(node *self)
     self->facts.earlier_oom_kills = self->oom_kills;
     self->oom_kills = hd_proc_oom_kills();
     HD_AUTO(process_scan) hd_process_scan scan = hd_process_table_scan(self->facts.processes);
-    bool is_running = false, is_busy = false;
+    bool is_running = false;
+    hd_cpu_demand demand = {0};
     EACH_AGENT (self, agent) {
-        is_busy |= hd_agent_sample(agent, &scan);
+        hd_agent_sample(agent, &scan, &demand);
         is_running |= hd_children_are_running(hd_agent_children(agent));
     }
-    self->is_idle = is_running && !is_busy;
+    self->is_idle = is_running && !demand.cpu_ms;
+    hd_preloaders_pace(self->facts.preloaders, demand.cpu_ms, demand.runnable);
 }
 
 static void sample_gpus(const node *self)

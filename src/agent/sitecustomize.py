@@ -9,6 +9,7 @@ steps aside for any sitecustomize that it hid. Until a raise, it imports only bu
 """
 
 import _thread
+import atexit
 import os
 import sys
 
@@ -16,6 +17,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+_failed_pid = 0
+# Before any package is imported, so that this handler runs last.
+atexit.register(lambda: _tell_finished() if _failed_pid == os.getpid() else None)
 
 # In a fork server, this returns only in a forked process that has become a task's.
 if "HOWDAH_FORK_SERVER" in os.environ:
@@ -179,10 +184,11 @@ def _tell_failure(ending: BaseException, status: int, last_words: str) -> None:
 
 
 def _report_end(ending: BaseException, status: int, exit_text: object = None) -> None:
-    global _reported_by
+    global _reported_by, _failed_pid
     if _reported_by == os.getpid():
         return
     _reported_by = os.getpid()
+    _failed_pid = _reported_by if status else 0
     try:
         try:
             if status:
@@ -192,6 +198,35 @@ def _report_end(ending: BaseException, status: int, exit_text: object = None) ->
         for listener in end_listeners:
             listener(ending)
     except Exception:  # The exit status and the last lines still tell the agent.
+        pass
+
+
+def _is_writing_a_file() -> bool:
+    """Leaves out this module's own files, and those that have no name."""
+    ours = os.path.realpath(os.environ.get("HOWDAH_STACK", ""))
+    for number in os.listdir("/proc/self/fd"):
+        link = f"/proc/self/fd/{number}"
+        is_file = os.path.isfile(link) and os.stat(link).st_nlink and os.readlink(link) != ours
+        if is_file and os.lstat(link).st_mode & 0o200:
+            return True
+    return False
+
+
+def _tell_finished() -> None:
+    """The program has failed, and its threads and exit handlers are done. What is left is to take
+    the interpreter apart, which with torch lasts several times as long as a warm start. A file that
+    was never closed gets its last bytes only then."""
+    import _signal
+
+    try:
+        for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+            if stream:
+                stream.flush()
+        if not _is_writing_a_file():
+            if callable(_signal.getsignal(_signal.SIGTERM)):  # as Python is about to do
+                _signal.signal(_signal.SIGTERM, _signal.SIG_DFL)
+            tell("finished")
+    except Exception:  # The agent then waits for the exit.
         pass
 
 

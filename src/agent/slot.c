@@ -6,6 +6,7 @@
 #include "agent/environment.h"
 #include "agent/health_check.h"
 #include "agent/orders.h"
+#include "agent/preload/preloaded.h"
 #include "agent/session/breakpoints.h"
 #include "agent/session/input.h"
 #include "agent/session/sessions.h"
@@ -13,7 +14,6 @@
 #include "agent/telemetry/sampler.h"
 #include "agent/telemetry/stacks.h"
 #include "agent/telemetry/tensorboard.h"
-#include "agent/telemetry/usage.h"
 #include "agent/uplink/kv_store.h"
 #include "agent/uplink/local_view.h"
 #include "agent/uplink/log_feed.h"
@@ -292,6 +292,11 @@ static void stop(hd_agent *agent)
 {
     cancel_preparation(agent);
     hd_sync_stopping(agent->sync, agent->children);
+    /* A failure's positions are asked for before its orders to stop, or not at all. */
+    if (!hd_stacks_taker_wants_positions(agent->stacks)) {
+        HD_EACH_CHILD (agent->children, child)
+            hd_position_tracker_waive(hd_children_position(agent->children, child));
+    }
     /* An external process is not ours to end, and only leaves the run. */
     HD_EACH_CHILD (agent->children, child)
         if (hd_child_status_of(child)->is_external && hd_child_status_of(child)->running)
@@ -465,6 +470,17 @@ static void assign(hd_agent *agent, int slot)
         prepare(agent);
 }
 
+static void preload_as_spare(const hd_agent *agent, const json_t *import_log)
+{
+    if (!is_spare(agent) || !agent->is_checked || agent->leave_by_ms)
+        return;
+    const hd_agent_context *facts = &agent->facts;
+    HD_AUTO(env) hd_env env = {0};
+    hd_environment_for_spare(
+        &(hd_environment_sources){facts, agent->workspace, agent->owner->gpus, agent->sync}, &env);
+    hd_preloaders_stand_by(facts->node->preloaders, facts, &env, import_log);
+}
+
 static void store_shared_file(const hd_agent_context *facts, const hd_message *message)
 {
     const json_t *bytes = message->share.payload;
@@ -521,6 +537,9 @@ static void on_message(void *context, const hd_message *message)
         break;
     case HD_MSG_ASSIGN:
         assign(agent, message->slot);
+        break;
+    case HD_MSG_IMPORT_LOG:
+        preload_as_spare(agent, message->share.payload);
         break;
     case HD_MSG_KV_ANSWER:
         hd_kv_store_answer(facts->node->kv_store, facts, message);
@@ -579,6 +598,7 @@ static void on_connected(void *context)
         hd_child_rewind_reports(child);
     hd_task_board_announce(agent->board);
     hd_sync_connected(agent->sync);
+    hd_preloaders_repeat_log(facts->node->preloaders);
     hd_slot_sessions_connected(agent->sessions);
     hd_log_feed_resume(facts->feed, true);
 }
@@ -652,9 +672,10 @@ hd_agent_state hd_agent_state_of(const hd_agent *agent)
     return agent->children || agent->companion || is_preparing ? HD_AGENT_WORKING : HD_AGENT_IDLE;
 }
 
-bool hd_agent_sample(hd_agent *agent, const hd_process_scan *scan)
+void hd_agent_sample(hd_agent *agent, const hd_process_scan *scan, hd_cpu_demand *demand)
 {
-    return agent->usage && hd_usage_sample(agent->usage, scan);
+    if (agent->usage)
+        hd_usage_sample(agent->usage, scan, demand);
 }
 
 void hd_agent_poll(hd_agent *agent, bool with_usage)

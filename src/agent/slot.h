@@ -2,6 +2,7 @@
 #define HD_AGENT_SLOT_H
 #include "agent/process/children.h"
 #include "agent/telemetry/gpus.h"
+#include "agent/telemetry/usage.h"
 
 /* The agent of one slot. It joins the coordinator, and carries out its orders to prepare, start,
  * stop and save. */
@@ -46,8 +47,8 @@ void hd_agent_leave(hd_agent *agent, int64_t grace_ms);
 /* Sends SIGUSR1 or SIGUSR2 to those of its processes that handle it. */
 void hd_agent_forward_signal(hd_agent *agent, int signal, bool is_warning);
 
-/* Samples its processes' usage. True if they have used the CPU since the last time. */
-bool hd_agent_sample(hd_agent *agent, const hd_process_scan *scan);
+/* Samples its processes' usage, and adds to *demand. */
+void hd_agent_sample(hd_agent *agent, const hd_process_scan *scan, hd_cpu_demand *demand);
 /* Sends their new reports and what was put off, and with `with_usage` their usage in any case. */
 void hd_agent_poll(hd_agent *agent, bool with_usage);
 /* Call every HD_BEAT_MS. */

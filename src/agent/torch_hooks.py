@@ -33,6 +33,7 @@ OTHER_COLLECTIVES = ("horovod", "mpi4py.MPI", "torch_xla", "smdistributed", "hiv
 
 _member_pid = 0  # A process that the member forks is not one itself.
 _has_left = _has_ended = False
+_is_waived = False  # The attempt is being stopped, and its cause needs no position.
 _left_from = ""
 _step_hook: Any = None
 _steps_alone = 0
@@ -93,6 +94,8 @@ def _stack_of(error: BaseException) -> str:
 
 
 def _tell_position(error: "BaseException | None", has_left: bool) -> None:
+    if _is_waived:  # Reading a full recorder takes as long as a warm start.
+        return
     position: dict[str, Any] = {}
     errors = _hook.exceptions_behind(error)
     if errors or not has_left:  # An ordinary exit does not wait for the recorder.
@@ -123,9 +126,10 @@ def _is_destroying(frame: "FrameType | None") -> bool:
 
 
 def _answer(questions: socket.socket) -> None:
+    global _is_waived
     main = threading.main_thread()
     with contextlib.suppress(OSError):  # The program has closed the socket.
-        while questions.recv(1):
+        while questions.recv(1) == b"?":
             with contextlib.suppress(Exception):  # The agent goes by the stack alone.
                 exceptions: Any = getattr(sys, "_current_exceptions", dict)()  # from 3.10
                 handled = exceptions.get(main.ident)
@@ -133,6 +137,7 @@ def _answer(questions: socket.socket) -> None:
                 is_leaving = _is_destroying(sys._current_frames().get(main.ident or 0))
                 if not _has_ended:
                     _tell_position(error, _has_left or is_leaving)
+        _is_waived = True
 
 
 def _on_end(ending: "BaseException | None" = None) -> None:

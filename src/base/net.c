@@ -167,11 +167,11 @@ static socklen_t address_of_name(const char *name, struct sockaddr_un *where)
     return offsetof(struct sockaddr_un, sun_path) + 1 + name_len;
 }
 
-bool hd_net_wake_name(int fd, const char *name)
+bool hd_net_send_to_name(int fd, const char *name, char byte)
 {
     struct sockaddr_un where;
     socklen_t len = address_of_name(name, &where);
-    return sendto(fd, "", 1, MSG_DONTWAIT, (void *)&where, len) == 1;
+    return sendto(fd, &byte, 1, MSG_DONTWAIT, (void *)&where, len) == 1;
 }
 
 static int open_name(int type, const char *name, bool connecting)

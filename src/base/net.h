@@ -49,7 +49,7 @@ int hd_net_connect_name(const char *name);
 /* Whether the kernel says that the other end of a Unix socket is this user's. */
 bool hd_net_peer_is_our_user(int fd);
 /* Sends a datagram of one byte to such a socket, without waiting. */
-bool hd_net_wake_name(int fd, const char *name);
+bool hd_net_send_to_name(int fd, const char *name, char byte);
 
 /* Begins to connect to a numeric "host:port", and returns the non-blocking socket. */
 int hd_net_connect(const char *endpoint, hd_error *err);

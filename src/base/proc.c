@@ -30,7 +30,7 @@ bool hd_proc_read_stat(pid_t pid, hd_proc_stat *stat)
     char *at = text ? strrchr(text, ')') : NULL;
     if (!at || strlen(at) < 4)
         return false;
-    bool zombie = at[2] == 'Z' || at[2] == 'X';
+    bool zombie = at[2] == 'Z' || at[2] == 'X', runnable = at[2] == 'R';
     at += 3;
     int64_t field[23]; /* numbered as in proc(5) */
     for (size_t i = 4; i < HD_COUNT(field); i++)
@@ -38,6 +38,7 @@ bool hd_proc_read_stat(pid_t pid, hd_proc_stat *stat)
     int64_t ticks = field[14] + field[15] + field[16] + field[17];
     *stat = (hd_proc_stat){.parent = (pid_t)field[4],
                            .zombie = zombie,
+                           .runnable = runnable,
                            .start_ticks = field[22],
                            .cpu_ms = ticks * 1000 / sysconf(_SC_CLK_TCK)};
     return true;

@@ -12,6 +12,7 @@
 typedef struct {
     pid_t parent;
     bool zombie;
+    bool runnable;       /* its main thread runs, or waits for a core */
     int64_t start_ticks; /* with the pid, names a process uniquely until the next boot */
     int64_t cpu_ms;      /* with that of the children it has waited for */
 } hd_proc_stat;

@@ -47,6 +47,9 @@ void hd_router_route(void *router, const hd_message *message)
         (message->notice.is_news ? hd_recorder_inform : hd_recorder_warn)(parts->recorder, "%s",
                                                                           message->notice.message);
         break;
+    case HD_MSG_IMPORT_LOG:
+        hd_spares_set_import_log(parts->spares, message->share.payload);
+        break;
     case HD_MSG_LOG:
         store_log(self, message);
         break;

@@ -123,6 +123,8 @@ typedef struct {
     const char *(*address_of)(void *engine, int slot);
     /* Optional, if some slots have proved no secret. Those get no command, input or file. */
     bool (*is_authenticated)(void *engine, int slot);
+    /* Optional. An agent has hung up, so the cluster may be about to report its slot lost. */
+    void (*hung_up)(void *engine);
     /* Optional. Asks for no more slots on the host. False if it cannot be spared. */
     bool (*avoid)(void *engine, const char *host);
     /* Optional, for slots that cannot connect to the coordinator's machine. A framework's service

@@ -44,6 +44,7 @@ typedef enum {
     HD_MSG_ASSIGN,      /* in a run with spares, which slot the agent is from now on */
     HD_MSG_STANDING_BY, /* a spare is ready */
     HD_MSG_PROMOTED,    /* promoted: a spare has taken the place of this slot */
+    HD_MSG_IMPORT_LOG,  /* share: what a worker has imported, for the spares to preload */
     HD_MSG_BEAT,
     HD_MSG_SHARE, /* share: a private file for the slot, such as new tokens */
 

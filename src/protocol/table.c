@@ -78,6 +78,7 @@ const hd_message_row hd_message_table[HD_MSG_KINDS] = {
     [HD_MSG_ASSIGN] = {"assign", NULL, DOWN, HD_NEEDS_SLOT},
     [HD_MSG_STANDING_BY] = {"standing_by", NULL, UP | HD_JOURNAL},
     [HD_MSG_PROMOTED] = {"promoted", NULL, HD_JOURNAL, SLOT, FIELDS(NEEDS(promoted, spare))},
+    [HD_MSG_IMPORT_LOG] = {"import_log", NULL, UP | DOWN, 0, FIELDS(MAY(share, payload, BYTES))},
     [HD_MSG_BEAT] = {"beat", NULL, UP | DOWN | ANSWERS},
     [HD_MSG_SHARE] = {"share", NULL, DOWN, 0,
         FIELDS(NEEDS(share, name), MAY(share, payload, BYTES))},

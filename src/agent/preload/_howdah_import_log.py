@@ -1,8 +1,8 @@
 """Notes which packages a program imports, from where, and what it had changed by then.
 
-The fork server repeats these imports for the next start. Each entry is one marshalled dict, for an
-import of a preloadable module that no other such module asked for. This runs in the user's process
-before the user's code, so it imports only built-in modules.
+The fork server repeats these imports for the next start, and so does that of each spare. Each entry
+is one marshalled dict, for an import of a preloadable module that no other such module asked for.
+This runs in the user's process before the user's code, so it imports only built-in modules.
 """
 
 import _thread
@@ -35,6 +35,8 @@ TESTED_PACKAGES = (
     "xgboost",
 )
 LONGEST_LOG = 4 << 20
+# The folders that may have other names in another slot, as Python found them at its start.
+ROOTS = [os.readlink("/proc/self/cwd"), os.getenv("HOME", ""), os.getenv("TMPDIR", ""), *sys.path]
 
 
 def top_level(name: str) -> str:
@@ -94,6 +96,7 @@ class _Recorder:
         before, now = self._variables, dict(os.environ)
         entry = {
             "name": name,
+            "roots": ROOTS,
             "frames": frames,
             "path": [os.path.abspath(one) for one in sys.path if isinstance(one, str)],
             # Names only, since a value may be a secret.

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from importlib.machinery import PathFinder
 from typing import Any
 
-from _howdah_import_log import is_import, top_level
+from _howdah_import_log import ROOTS, is_import, top_level
 from _howdah_source_check import Sources, is_installed
 
 Entry = dict[str, Any]
@@ -49,6 +49,24 @@ def _modified(path: str) -> int:
         return os.stat(path).st_mtime_ns
     except OSError:
         return 0
+
+
+def _relocate(entry: Entry) -> Entry:
+    """Gives a path that another slot logged the name that it has in this one."""
+    if entry["roots"] == ROOTS:
+        return entry
+    if len(entry["roots"]) != len(ROOTS):
+        raise Unsafe(0, "nothing is preloaded in a spare whose sys.path is unlike the workers'")
+    moves = sorted(zip(entry["roots"], ROOTS, strict=False), key=lambda move: -len(move[0]))
+
+    def here(path: str) -> str:
+        for theirs, ours in moves:
+            if theirs and f"{path}/".startswith(f"{theirs}/"):
+                return str(ours + path[len(theirs) :])
+        return path
+
+    frames = [(here(path), line) for path, line in entry["frames"]]
+    return {**entry, "frames": frames, "path": [here(one) for one in entry["path"]]}
 
 
 def _other_threads() -> list[str]:
@@ -149,7 +167,7 @@ class Preload:
         with open(self._log, "rb") as log, contextlib.suppress(EOFError):
             log.seek(self._offset)
             while len(self._entries) < self._limit:
-                entry = marshal.load(log)
+                entry = _relocate(marshal.load(log))
                 self._offset = log.tell()
                 self._entries.append(entry)
                 self._consider(entry)
@@ -172,8 +190,9 @@ class Preload:
         name = entry["name"]
         if name in sys.modules or any(f"{name}.".startswith(f"{one}.") for one in self._skipped):
             return
+        # With those that do not exist, since a spare gets the run's files only later.
         self._sources.folders = [
-            one for one in entry["path"] if not is_installed(f"{one}/") and os.path.isdir(one)
+            one for one in entry["path"] if not is_installed(f"{one}/") and not os.path.isfile(one)
         ]
         self._is_indirect = self._is_on_demand = False
         try:
@@ -336,8 +355,11 @@ class Preload:
 
     def is_stale(self) -> bool:
         """Whether the files that the imports or their checks rest on have changed."""
+        for folder, finder in list(sys.path_importer_cache.items()):
+            if finder is None:  # Python would never look again for a folder that was missing.
+                del sys.path_importer_cache[folder]
         return (
-            bool(self._sources.find_edited())
+            self._sources.has_changed()
             or any(_modified(path) != known for path, known in self._modified.items())
             or any(self._shadows_in(folder) != known for folder, known in self._shadows.items())
         )

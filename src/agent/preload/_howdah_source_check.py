@@ -8,7 +8,7 @@ or calls a function of the user's that does either.
 import ast
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.machinery import PathFinder
 
 Frames = list[tuple[str, int]]
@@ -52,6 +52,11 @@ def _is_loaded_callable(dotted: str) -> bool:
             members = getattr(value, "__dict__", {})
             value = members.get(name) or sys.modules.get(f"{members.get('__name__')}.{name}")
     return callable(value) or isinstance(value, type(sys))
+
+
+def _source_of(name: str, folders: Sequence[str]) -> str:
+    spec = PathFinder.find_spec(name, list(folders)) if folders else None
+    return spec.origin if spec and spec.origin and spec.origin.endswith(".py") else ""
 
 
 class _File:
@@ -104,6 +109,7 @@ class Sources:
         self.variables: dict[str, str] = {}
         self._attributes: dict[str, str] = {}
         self._patch = ""
+        self._lookups: dict[tuple[str, tuple[str, ...]], str] = {}
 
     def read(self, path: str) -> _File:
         if path not in self.files:
@@ -143,9 +149,9 @@ class Sources:
         for name in names:
             folders = start
             for part in name.split("."):
-                spec = PathFinder.find_spec(part, folders) if folders else None
-                if spec and spec.origin and spec.origin.endswith(".py"):
-                    yield spec.origin
+                origin = self._lookups.setdefault((part, tuple(folders)), _source_of(part, folders))
+                if origin:
+                    yield origin
                 inner = (os.path.join(one, part) for one in folders)
                 folders = [one for one in inner if os.path.isdir(one)]
 
@@ -172,15 +178,16 @@ class Sources:
         search = _Search(self, frames)
         return next(search.effects(), ""), search.warning_filter
 
-    def find_edited(self) -> str:
+    def has_changed(self) -> bool:
+        """Whether a file was edited, or an import would now run another."""
         for path, known in self.files.items():
             try:
                 with open(path, "rb") as file:
                     if file.read() != known.text:
-                        return path
+                        return True
             except OSError:
-                return path
-        return ""
+                return True
+        return any(_source_of(*lookup) != origin for lookup, origin in self._lookups.items())
 
 
 def _writes_variable(file: _File, call: ast.Call) -> bool:

@@ -39,7 +39,7 @@ struct hd_fork_server {
     hd_process_entry *process;
     int socket;
     struct event *readable, *refill;
-    bool is_loading;
+    bool is_loading, is_paused;
     int imports;
     int failures; /* standbys in a row that died or did not answer */
     TAILQ_HEAD(, standby) standbys;
@@ -169,6 +169,7 @@ HD_CALLBACK(on_server_readable)
             free_standbys(server);
         server->imports = said.number;
         server->is_loading = false;
+        hd_fork_server_set_paused(server, false); /* it had finished already */
         hd_loop_soon(server->refill);
     }
     report(server, &said);
@@ -228,6 +229,24 @@ bool hd_fork_server_load(hd_fork_server *server)
     server->is_loading = true;
     send_packet(server->socket, "load", NULL, 0); /* if it has died, its socket says so */
     return true;
+}
+
+bool hd_fork_server_is_loading(const hd_fork_server *server)
+{
+    return server->is_loading;
+}
+
+bool hd_fork_server_has_imports(const hd_fork_server *server)
+{
+    return server->imports;
+}
+
+void hd_fork_server_set_paused(hd_fork_server *server, bool is_paused)
+{
+    is_paused = is_paused && server->is_loading;
+    if (is_paused != server->is_paused)
+        hd_process_entry_signal(server->process, is_paused ? SIGSTOP : SIGCONT);
+    server->is_paused = is_paused;
 }
 
 /* Returns a file in memory, or -1. */

@@ -35,6 +35,11 @@ void hd_fork_server_free(hd_fork_server *server);
 /* Has it repeat the imports that are new in the log. False if it is still busy with others. */
 bool hd_fork_server_load(hd_fork_server *server);
 
+bool hd_fork_server_is_loading(const hd_fork_server *server);
+bool hd_fork_server_has_imports(const hd_fork_server *server);
+/* Suspends a load that is under way, or lets it go on. */
+void hd_fork_server_set_paused(hd_fork_server *server, bool is_paused);
+
 /* Starts the command, whose arguments for the script begin at that index. Returns 0 if it cannot,
  * perhaps after calling the handler. */
 pid_t hd_fork_server_start(hd_fork_server *server, const hd_spawn *spawn, int first_argument);

@@ -2,6 +2,8 @@
 
 #include "agent/preload/preloader.h"
 #include "agent/process/hooks.h"
+#include "agent/process/program_cache.h"
+#include "base/clock.h"
 
 static const char import_log[] = {
 #include "_howdah_import_log.inc"
@@ -32,6 +34,7 @@ enum { MOST_PRELOADERS = 16 };
 struct hd_preloaders {
     hd_preloader *items[MOST_PRELOADERS];
     int count;
+    int64_t sampled_ms;
 };
 
 hd_preloaders *hd_preloaders_new(const hd_job *job)
@@ -55,6 +58,25 @@ void hd_preloaders_check_memory(hd_preloaders *preloaders, const hd_agent_contex
         hd_preloader_check_memory(preloaders->items[i], agent, resident_bytes);
 }
 
+void hd_preloaders_pace(hd_preloaders *preloaders, int64_t cpu_ms, int runnable)
+{
+    if (!preloaders || !preloaders->count)
+        return;
+    int64_t now_ms = hd_clock_steady_ms();
+    double used = (double)cpu_ms / (double)HD_MAX(now_ms - preloaders->sampled_ms, 1);
+    /* Where other programs crowd them, they use less than they would. */
+    double free_cores = hd_process_cores() - HD_MAX(used, (double)runnable);
+    preloaders->sampled_ms = now_ms;
+    for (int i = 0; i < preloaders->count; i++)
+        hd_preloader_pace(preloaders->items[i], free_cores);
+}
+
+void hd_preloaders_repeat_log(hd_preloaders *preloaders)
+{
+    for (int i = 0; preloaders && i < preloaders->count; i++)
+        hd_preloader_send_log(preloaders->items[i]);
+}
+
 static hd_preloader *preloader_for(const hd_agent_context *agent, const hd_spawn *spawn)
 {
     hd_preloaders *all = agent->node->preloaders;
@@ -67,6 +89,22 @@ static hd_preloader *preloader_for(const hd_agent_context *agent, const hd_spawn
         return NULL;
     hd_preloader *added = hd_preloader_new(agent, spawn, all->count);
     return all->items[all->count++] = added;
+}
+
+void hd_preloaders_stand_by(hd_preloaders *preloaders, const hd_agent_context *agent,
+                            const hd_env *env, const json_t *log)
+{
+    hd_error ignored; /* its first start explains that */
+    const hd_program *program =
+        preloaders ? hd_program_cache_find(agent->node->programs, agent, env, &ignored) : NULL;
+    if (!program)
+        return;
+    hd_spawn spawn = {program->path, program->argv.items, .workdir = agent->workdir,
+                      .own_session = hd_agent_gives_sessions(agent)};
+    hd_preloader *preloader = preloader_for(agent, &spawn);
+    if (preloader)
+        hd_preloader_take_log(preloader, env, json_string_value(log) ?: "",
+                              json_string_length(log));
 }
 
 static bool applies(const hd_agent_context *agent)

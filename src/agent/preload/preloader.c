@@ -17,6 +17,9 @@ enum {
     SETTLE_MS = 2000,
     LOOK_MS = 100,
     RARE_LOOK_MS = 2000, /* at a log that has stopped growing */
+    /* After this long, an import that takes some seconds from a first attempt is about 1% of it. */
+    LONGEST_PAUSE_MS = 600000,
+    LONGEST_LOG = 5 << 20, /* with its last entry */
     MOST_STANDBYS = 16,
     MOST_WASTED_SERVERS = 3,
     MOST_PERCENT_OF_LIMIT = 80,
@@ -39,6 +42,8 @@ struct hd_preloader {
     char *reason; /* why a start is cold, or partly so */
     int wasted;   /* servers that went stale since the last warm start */
     bool has_started, has_explained;
+    bool is_paused; /* for want of a free core */
+    int64_t created_ms;
 };
 
 int hd_python_first_argument(char *const *argv)
@@ -87,6 +92,29 @@ static void give_up(hd_preloader *self, const char *why)
     self->reason = hd_format("nothing is preloaded, since %s", why);
 }
 
+void hd_preloader_send_log(const hd_preloader *self)
+{
+    const hd_agent_context *agent = self->agent;
+    const hd_job *job = agent->node->job;
+    if (!job->spares || !agent->node->remote || !self->server ||
+        !hd_fork_server_has_imports(self->server) ||
+        agent->run_slot != hd_job_main_role(job)->first_slot)
+        return;
+    size_t len;
+    hd_error ignored; /* the spares then start cold */
+    HD_AUTO(text) char *log = hd_file_read(self->log, LONGEST_LOG, &len, &ignored);
+    HD_AUTO(json) json_t *bytes = log ? hd_must(json_stringn_nocheck(log, len)) : NULL;
+    if (bytes)
+        hd_uplink_send(agent->uplink, HD_MESSAGE(HD_MSG_IMPORT_LOG, .share.payload = bytes));
+}
+
+static void start_over(hd_preloader *self)
+{
+    end_server(self);
+    self->limit = INT_MAX;
+    free(HD_TAKE(self->reason));
+}
+
 static void on_outcome(void *context, hd_fork_server_outcome outcome, int entry, const char *reason)
 {
     hd_preloader *self = context;
@@ -100,11 +128,11 @@ static void on_outcome(void *context, hd_fork_server_outcome outcome, int entry,
     } else if (outcome == HD_FORK_SERVER_STALE && ++self->wasted == MOST_WASTED_SERVERS) {
         give_up(self, "the code or the installed packages keep changing");
     } else if (outcome == HD_FORK_SERVER_STALE) {
-        end_server(self);
+        start_over(self);
         unlink(self->log);
         self->log_size = 0;
-        self->limit = INT_MAX;
-        free(HD_TAKE(self->reason));
+    } else {
+        hd_preloader_send_log(self);
     }
     hd_loop_after(self->look, LOOK_MS);
 }
@@ -151,12 +179,12 @@ static void look_at_log(hd_preloader *self)
         self->log_size = info.st_size;
         self->log_grew_ms = now_ms;
     }
-    bool has_settled = is_sweep(self) || now_ms - self->log_grew_ms >= SETTLE_MS;
+    bool is_due = !self->is_paused && (is_sweep(self) || now_ms - self->log_grew_ms >= SETTLE_MS);
     if (self->limit && self->log_size && !self->head.count)
         give_up(self, "the command is not `python SCRIPT` or `python -m MODULE`");
-    if (self->limit && self->log_size && has_settled && !self->server)
+    if (self->limit && self->log_size && is_due && !self->server)
         start_server(self);
-    if (self->server && self->log_size != self->loaded_size && has_settled &&
+    if (self->server && self->log_size != self->loaded_size && is_due &&
         hd_fork_server_load(self->server))
         self->loaded_size = self->log_size;
     bool is_active = self->log_size != self->loaded_size || now_ms - self->log_grew_ms < SETTLE_MS;
@@ -167,6 +195,40 @@ static void look_at_log(hd_preloader *self)
 HD_CALLBACK(on_look)
 {
     look_at_log(context);
+}
+
+static void set_paused(hd_preloader *self, bool is_paused)
+{
+    self->is_paused = is_paused;
+    if (self->server)
+        hd_fork_server_set_paused(self->server, is_paused);
+}
+
+/* A low priority would be simpler, but only root could give the forked processes theirs back. */
+void hd_preloader_pace(hd_preloader *self, double free_cores)
+{
+    /* An import that is under way takes a core, and has slowed the processes unless more was free.
+     */
+    bool is_importing = !self->is_paused && self->server && hd_fork_server_is_loading(self->server);
+    set_paused(self, free_cores < (is_importing ? 1.1 : 0.5) && self->agent->attempt == 0 &&
+                         !is_sweep(self) &&
+                         hd_clock_steady_ms() - self->created_ms < LONGEST_PAUSE_MS);
+}
+
+void hd_preloader_take_log(hd_preloader *self, const hd_env *env, const char *log, size_t len)
+{
+    size_t known_len;
+    hd_error ignored; /* it starts cold */
+    HD_AUTO(text) char *known = hd_file_read(self->log, LONGEST_LOG, &known_len, &ignored);
+    if (known && (known_len > len || memcmp(known, log, known_len) != 0))
+        start_over(self);
+    if (hd_file_replace(self->log, log, len, 0600, &ignored) < 0)
+        return;
+    hd_drop_env(&self->variables);
+    hd_strings_extend(&self->variables.changes, &env->changes);
+    self->log_size = (off_t)len;
+    self->log_grew_ms = hd_clock_steady_ms() - SETTLE_MS;
+    look_at_log(self);
 }
 
 hd_preloader *hd_preloader_new(const hd_agent_context *agent, const hd_spawn *spawn, int number)
@@ -182,6 +244,7 @@ hd_preloader *hd_preloader_new(const hd_agent_context *agent, const hd_spawn *sp
         .log_grew_ms = hd_clock_steady_ms(),
         .look = hd_loop_timer(agent->node->loop, on_look, self),
         .limit = INT_MAX,
+        .created_ms = hd_clock_steady_ms(),
     };
     for (int i = 0; i < hd_python_first_argument(spawn->argv); i++)
         hd_strings_add(&self->head, spawn->argv[i]);
@@ -258,6 +321,7 @@ pid_t hd_preloader_start(hd_preloader *self, const hd_agent_context *agent, int 
                          const hd_env *env, const hd_spawn *spawn)
 {
     bool leads = agent == self->agent && proc == 0;
+    set_paused(self, false);
     if (leads && self->has_started && !self->server)
         look_at_log(self);
     pid_t pid = leads && self->limit ? start_logging(self, env, spawn) : start_warm(self, spawn);

@@ -23,6 +23,15 @@ pid_t hd_preloader_start(hd_preloader *preloader, const hd_agent_context *agent,
 void hd_preloader_check_memory(hd_preloader *preloader, const hd_agent_context *agent,
                                int64_t resident_bytes);
 
+/* The node's processes have lately left this many cores unused. While a first attempt needs them
+ * all, the fork server imports nothing. */
+void hd_preloader_pace(hd_preloader *preloader, double free_cores);
+
+/* Sends the log to the coordinator, if this is the one that the run's spares go by. */
+void hd_preloader_send_log(const hd_preloader *preloader);
+/* In a spare, which has started nothing: goes by a worker's log, with these variables. */
+void hd_preloader_take_log(hd_preloader *preloader, const hd_env *env, const char *log, size_t len);
+
 /* The index of the first argument for the script or module in `python [OPTION...] SCRIPT ARG...`
  * or `python [OPTION...] -m MODULE ARG...`. 0 for any other command. */
 int hd_python_first_argument(char *const *argv);

@@ -193,6 +193,8 @@ static void on_exited(void *context, int wait_status, const struct rusage *usage
     hd_child *child = context;
     /* What its hook sent before it ended belongs in the report. */
     hd_hook_socket_receive(child->agent->node->hook_socket);
+    if (child->status.finished_with && WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGTERM)
+        wait_status = W_EXITCODE(child->status.finished_with, 0);
     child->status.running = false;
     int64_t at_us = hd_clock_steady_us();
     collect_last_output(child, wait_status);
@@ -244,7 +246,7 @@ static int prepare_command(hd_child *child, const hd_env *env, command *self, hd
         .stdout_fd = -1,
         .stderr_fd = -1,
         .stdin_fd = hd_agent_stdin(agent, child->status.proc),
-        .own_session = node->has_core_for_each && agent->role->kind != HD_KIND_SIDECAR,
+        .own_session = hd_agent_gives_sessions(agent),
     };
     hd_output_owner owner = {node->loop, node->log_budget, child, on_growth, on_dropping};
     for (int i = 0; i < 2; i++) {
@@ -325,6 +327,11 @@ void hd_child_note_signal(hd_child *child, int signal)
 void hd_child_delay_sigterm(hd_child *child, int64_t delay_ms)
 {
     child->status.term_after_ms = delay_ms ? hd_clock_steady_ms() + delay_ms : 0;
+}
+
+void hd_child_note_finish(hd_child *child, int status)
+{
+    child->status.finished_with = status;
 }
 
 void hd_child_note_progress(hd_child *child)

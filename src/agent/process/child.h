@@ -16,6 +16,7 @@ typedef struct {
     bool is_external;        /* it is not our descendant, and is never signalled */
     bool terminated, killed; /* we sent it SIGTERM; SIGKILL */
     int64_t term_after_ms;   /* it is finishing by itself, so SIGTERM waits until then */
+    int finished_with;       /* the status that it was to exit with, if it need not; or 0 */
     int64_t peak_bytes, cpu_ms;
 } hd_child_status;
 
@@ -47,6 +48,10 @@ hd_process_tree hd_child_tree(const hd_child *child, const hd_process_scan *scan
 void hd_child_note_signal(hd_child *child, int signal);
 /* Sets term_after_ms this far from now, or with 0 clears it. */
 void hd_child_delay_sigterm(hd_child *child, int64_t delay_ms);
+
+/* It has nothing left to do but exit with this status, which is not 0. Unless it has descendants,
+ * SIGTERM then waits no longer, and its death by that signal counts as that exit. */
+void hd_child_note_finish(hd_child *child, int status);
 
 /* It has done some training. A metric that it reports says so too. */
 void hd_child_note_progress(hd_child *child);

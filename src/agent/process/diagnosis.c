@@ -354,6 +354,13 @@ void hd_diagnosis_note_failure(hd_diagnosis *self, const hd_hook_message *failur
     hd_loop_after(self->review, REVIEW_MS);
 }
 
+void hd_diagnosis_note_finish(hd_diagnosis *self, pid_t python)
+{
+    if (python == self->status->pid && python == self->raise.pid &&
+        self->facts.secondary >= HD_SECONDARY)
+        hd_child_note_finish(self->child, self->raise.status);
+}
+
 void hd_diagnosis_note_service_report(hd_diagnosis *self, int status, const char *message)
 {
     /* `python -m mpi4py` aborts because of an exception, which says more. */

@@ -35,6 +35,10 @@ hd_secondary hd_diagnosis_grade(const char *words, const char *last_word);
  * when that Python is the process itself and is slow to exit. */
 void hd_diagnosis_note_failure(hd_diagnosis *diagnosis, const hd_hook_message *failure);
 
+/* That Python has run its exit handlers. If it is the process itself and has only lost a peer, a
+ * stop need not wait for the rest of its exit. */
+void hd_diagnosis_note_finish(hd_diagnosis *diagnosis, pid_t python);
+
 /* Does nothing if the exit was clean, or caused by our own signal. */
 void hd_diagnosis_note_exit(hd_diagnosis *diagnosis, int wait_status, int64_t at_us);
 

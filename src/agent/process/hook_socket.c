@@ -22,7 +22,8 @@ enum { ATTEMPT, PROCESS, TIME, EVENT, DETAILS, FIELDS = DETAILS + 4 };
 /* A datagram is its fields, with NULs between them. The details are those of its event. */
 static void use_datagram(const hd_hook_socket *self, pid_t pid, const char *bytes, size_t len)
 {
-    static const char *const names[HD_HOOK_EVENTS] = {"failed", "position", "alone", "stepped"};
+    static const char *const names[HD_HOOK_EVENTS] = {"failed", "position", "alone", "stepped",
+                                                      "finished"};
     const char *field[FIELDS];
     for (size_t i = 0, at = 0; i < FIELDS; at += strlen(field[i++]) + 1)
         field[i] = at <= len ? bytes + at : "";
@@ -43,10 +44,20 @@ static void use_datagram(const hd_hook_socket *self, pid_t pid, const char *byte
         self->handler(self->context, &message);
 }
 
-bool hd_hook_socket_ask(const hd_hook_socket *self, pid_t pid)
+static bool send_to(const hd_hook_socket *self, pid_t pid, char byte)
 {
     HD_AUTO(text) char *name = hd_format("%s-%d", self->name, pid);
-    return hd_net_wake_name(self->socket, name);
+    return hd_net_send_to_name(self->socket, name, byte);
+}
+
+bool hd_hook_socket_ask(const hd_hook_socket *self, pid_t pid)
+{
+    return send_to(self, pid, '?');
+}
+
+void hd_hook_socket_waive(const hd_hook_socket *self, pid_t pid)
+{
+    send_to(self, pid, '.');
 }
 
 void hd_hook_socket_receive(hd_hook_socket *self)

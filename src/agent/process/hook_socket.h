@@ -11,6 +11,7 @@ typedef enum {
     HD_HOOK_POSITION, /* see position.h */
     HD_HOOK_ALONE,    /* it trains without a process group */
     HD_HOOK_STEPPED,  /* it has finished its first optimizer step */
+    HD_HOOK_FINISHED, /* it has failed and run its exit handlers, and is writing no file */
     HD_HOOK_EVENTS,
 } hd_hook_event;
 
@@ -40,6 +41,9 @@ void hd_hook_socket_wire(const hd_hook_socket *self, hd_env *env);
 
 /* Asks that Python for its position. False if it has no thread to answer. */
 bool hd_hook_socket_ask(const hd_hook_socket *self, pid_t pid);
+
+/* Tells that Python that its position is needed no more. */
+void hd_hook_socket_waive(const hd_hook_socket *self, pid_t pid);
 
 /* Hands over what has arrived, without waiting for the loop. Accepts NULL. */
 void hd_hook_socket_receive(hd_hook_socket *self);

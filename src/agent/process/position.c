@@ -87,6 +87,12 @@ bool hd_position_tracker_awaits_answer(const hd_position_tracker *self)
     return self->was_asked && hd_child_status_of(self->child)->running;
 }
 
+void hd_position_tracker_waive(const hd_position_tracker *self)
+{
+    if (self->member && hd_child_status_of(self->child)->running)
+        hd_hook_socket_waive(self->agent->node->hook_socket, self->member);
+}
+
 static bool is_complaint(const char *error)
 {
     return error && hd_diagnosis_grade(error, error) >= HD_SECONDARY;

@@ -29,6 +29,9 @@ pid_t hd_position_tracker_member(const hd_position_tracker *self);
 void hd_position_tracker_ask(hd_position_tracker *self);
 bool hd_position_tracker_awaits_answer(const hd_position_tracker *self);
 
+/* No position will be asked for again, so a Python that fails now need not work one out. */
+void hd_position_tracker_waive(const hd_position_tracker *self);
+
 /* An item of `positions` in the message `stacks`: see protocol/message.h. `dump` is its stack, and
  * `problem` why it has none; both are NULL if it could not be asked at all. The caller owns it. */
 json_t *hd_position_tracker_describe(const hd_position_tracker *self, const char *dump,

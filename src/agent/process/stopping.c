@@ -101,7 +101,8 @@ void hd_stopper_advance(hd_stopper *stopper, hd_process_tree tree, bool kill)
     int64_t now_ms = hd_clock_steady_ms();
     if (stopper->recipients)
         terminate_the_rest(stopper, tree, now_ms);
-    if (child->is_external || (!kill && (child->terminated || now_ms < child->term_after_ms)))
+    bool is_early = now_ms < child->term_after_ms && !(child->finished_with && tree.count == 1);
+    if (child->is_external || (!kill && (child->terminated || is_early)))
         return;
     if (kill || tree.count < 2 || !terminate_scripts_first(stopper, tree, now_ms))
         signal_all(child, tree, kill ? SIGKILL : SIGTERM);

@@ -268,6 +268,12 @@ bool hd_stacks_taker_delays_stop(const hd_stacks_taker *taker)
     return taker->parts && hd_clock_steady_ms() - taker->begun_ms < STOP_DELAY_MS;
 }
 
+bool hd_stacks_taker_wants_positions(const hd_stacks_taker *taker)
+{
+    return (taker->parts && taker->with_positions) ||
+           (taker->next_query && taker->next_query->stacks.with_positions);
+}
+
 bool hd_stacks_taker_is_busy(const hd_stacks_taker *taker)
 {
     return taker->parts;

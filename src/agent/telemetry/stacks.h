@@ -23,6 +23,9 @@ void hd_stacks_taker_ask(hd_stacks_taker *taker, const hd_children *children,
 /* Whether the processes should not be stopped yet. That holds for a second at most. */
 bool hd_stacks_taker_delays_stop(const hd_stacks_taker *taker);
 
+/* Whether a query that it has yet to answer asks for positions. */
+bool hd_stacks_taker_wants_positions(const hd_stacks_taker *taker);
+
 /* Answers with what it has, so that the children can be freed. */
 void hd_stacks_taker_abandon(hd_stacks_taker *taker);
 

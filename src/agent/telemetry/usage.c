@@ -25,6 +25,7 @@ struct hd_usage_sampler {
 
 typedef struct {
     int64_t resident, anonymous, cpu_ms;
+    int runnable;
 } totals;
 
 hd_usage_sampler *hd_usage_sampler_new(const hd_agent_context *agent, hd_children *children)
@@ -60,6 +61,7 @@ static totals add_up(hd_process_tree tree)
         sum.resident += memory.resident;
         sum.anonymous += memory.anonymous;
         sum.cpu_ms += stat.cpu_ms;
+        sum.runnable += stat.runnable;
     }
     return sum;
 }
@@ -81,6 +83,7 @@ static int64_t sample_child(hd_child *child, hd_process_tree tree, measurement *
     totals sum = add_up(tree);
     all->resident += sum.resident;
     all->anonymous += sum.anonymous;
+    all->runnable += sum.runnable;
     bool remeasures = tree.count > 1 && sum.resident > last->resident_bytes * 21 / 20;
     if (remeasures)
         *last = (measurement){sum.resident, add_up_shares(tree)};
@@ -135,7 +138,7 @@ static void send_if_due(hd_usage_sampler *sampler, int64_t bytes, int64_t cpu_ms
     sampler->sent_cpu_ms = cpu_ms;
 }
 
-bool hd_usage_sample(hd_usage_sampler *sampler, const hd_process_scan *scan)
+void hd_usage_sample(hd_usage_sampler *sampler, const hd_process_scan *scan, hd_cpu_demand *demand)
 {
     int64_t bytes = 0, earlier_cpu_ms = 0, cpu_ms = 0;
     totals all = {0};
@@ -152,7 +155,8 @@ bool hd_usage_sample(hd_usage_sampler *sampler, const hd_process_scan *scan)
         enforce_limit(sampler, scan, limit_mib * HD_MIB);
     if (hd_children_are_running(sampler->children))
         send_if_due(sampler, bytes, cpu_ms);
-    return cpu_ms > earlier_cpu_ms;
+    demand->cpu_ms += cpu_ms - earlier_cpu_ms;
+    demand->runnable += all.runnable;
 }
 
 int64_t hd_usage_memory_bytes(const hd_usage_sampler *sampler, int proc)

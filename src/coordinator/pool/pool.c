@@ -194,6 +194,8 @@ static void on_hang_up(hd_slot_pool *self, slot_state *state)
     state->hung_up_ms = hd_recorder_now_ms(self->recorder);
     if (self->engine->traits.is_remote)
         state->silent_beats = HD_SILENT_BEATS - HUNG_UP_BEATS;
+    if (self->engine_state && self->engine->hung_up)
+        self->engine->hung_up(self->engine_state);
 }
 
 static void on_message(void *context, hd_link *link, const hd_message *message)

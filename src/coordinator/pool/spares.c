@@ -8,7 +8,8 @@ struct hd_spares {
     hd_slot_pool *pool;
     hd_recorder *recorder;
     struct event *fill;
-    bool *is_ready; /* by slot */
+    bool *is_ready;     /* by slot */
+    json_t *import_log; /* NULL until a worker has sent one */
     int failures;
     bool is_released;
 };
@@ -40,6 +41,21 @@ void hd_spares_offer(hd_spares *self)
         hd_loop_soon(self->fill);
 }
 
+static void send_import_log(const hd_spares *self, int slot)
+{
+    if (self->import_log && self->is_ready[slot])
+        hd_slot_pool_send(self->pool, slot,
+                          HD_MESSAGE(HD_MSG_IMPORT_LOG, .share.payload = self->import_log));
+}
+
+void hd_spares_set_import_log(hd_spares *self, json_t *log)
+{
+    json_decref(self->import_log);
+    self->import_log = json_incref(log);
+    EACH_SLOT (slot)
+        send_import_log(self, slot);
+}
+
 static void apply(hd_spares *self, const hd_message *event)
 {
     int slot = event->slot;
@@ -47,6 +63,7 @@ static void apply(hd_spares *self, const hd_message *event)
     if (event->kind == HD_MSG_STANDING_BY) {
         self->is_ready[slot] = true;
         self->failures = 0;
+        send_import_log(self, slot);
         hd_spares_offer(self);
     } else if (event->kind == HD_MSG_PROMOTED) {
         self->is_ready[event->promoted.spare] = false;
@@ -150,6 +167,7 @@ hd_spares *hd_spares_new(struct event_base *loop, const hd_job *job, hd_slot_poo
 void hd_spares_free(hd_spares *self)
 {
     event_free(self->fill);
+    json_decref(self->import_log);
     free(self->is_ready);
     free(self);
 }

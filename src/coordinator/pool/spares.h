@@ -19,6 +19,9 @@ void hd_spares_release(hd_spares *spares);
 /* A slot has been requested, and may be taken by a spare. */
 void hd_spares_offer(hd_spares *spares);
 
+/* Passes the bytes of a worker's import log to each spare, now and once it is ready. */
+void hd_spares_set_import_log(hd_spares *spares, json_t *log);
+
 /* Takes a message of the pool about a spare. */
 void hd_spares_hear(hd_spares *spares, const hd_message *message);
 

@@ -13,6 +13,8 @@
 #include "hadoop/rpc/manager.h"
 
 enum { BEAT_MS = 1000, EAGER_BEAT_MS = 50, FINISH_BEAT_MS = 20 };
+/* After an agent has hung up, its container's end is asked for this often, and for this long. */
+enum { HUNG_UP_BEAT_MS = 20, HUNG_UP_MS = 1500 };
 enum { CALL_PATIENCE_MS = 2000, FINISH_PATIENCE_MS = 120000 };
 enum { SUCCEEDED = 1, FAILED, KILLED };
 
@@ -26,6 +28,7 @@ typedef struct {
     bool registered, refused;
     bool knows_nodes; /* a ResourceManager has said how many it has */
     int last_reply;
+    int64_t awaits_ending_until_ms;
 
     /* While a call is under way, these belong to its thread. */
     hd_thread_job *calling;
@@ -87,6 +90,8 @@ static void on_allocated(hd_master *self, const Yarn__AllocateReply *reply)
         hd_manager_set_token(self->manager, &rolled);
     }
     self->knows_nodes = reply->node_count;
+    if (reply->n_endings)
+        self->awaits_ending_until_ms = 0;
     hd_yarn_slots_on_allocated(self->slots, reply);
 }
 
@@ -135,6 +140,8 @@ static void on_called(void *context)
     int64_t waited_ms = hd_clock_steady_ms() - since_ms;
     if (was_registered != self->registered)
         hd_loop_soon(self->beat);
+    else if (hd_clock_steady_ms() < self->awaits_ending_until_ms)
+        hd_loop_after(self->beat, HUNG_UP_BEAT_MS);
     else
         hd_loop_after(self->beat,
                       since_ms ? HD_MIN(EAGER_BEAT_MS + waited_ms / 50, BEAT_MS) : BEAT_MS);
@@ -162,6 +169,13 @@ void hd_master_release(void *engine, int slot, int grant)
     (void)grant;
     const hd_master *self = engine;
     hd_yarn_slots_release(self->slots, slot);
+}
+
+void hd_master_hung_up(void *engine)
+{
+    hd_master *self = engine;
+    self->awaits_ending_until_ms = hd_clock_steady_ms() + HUNG_UP_MS;
+    hd_loop_soon(self->beat);
 }
 
 bool hd_master_avoid(void *engine, const char *host)

@@ -10,6 +10,7 @@ int hd_master_own_address(const hd_job *job, hd_address *address, hd_error *err)
 void *hd_master_open(const hd_engine_host *host, json_t **handle, hd_error *err);
 void hd_master_request(void *engine, int slot, int grant);
 void hd_master_release(void *engine, int slot, int grant);
+void hd_master_hung_up(void *engine);
 bool hd_master_avoid(void *engine, const char *host);
 void hd_master_close(void *engine, const json_t *summary);
 

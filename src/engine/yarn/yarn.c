@@ -32,6 +32,7 @@ const hd_engine hd_yarn_engine = {
     .open = hd_master_open,
     .request = hd_master_request,
     .release = hd_master_release,
+    .hung_up = hd_master_hung_up,
     .avoid = hd_master_avoid,
     .close = hd_master_close,
 };

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from engines import on_every_engine
@@ -227,6 +228,35 @@ def test_the_fork_server_gives_way_to_a_task_that_needs_its_memory(howdah):
         assert "too little of its memory" in trials.until_notice()
         assert not howdah.processes("howdah-preload")
     assert howdah.show()["sweep"]["failed"] == 0
+
+
+@pytest.mark.full
+def test_the_import_pauses_while_the_first_attempt_fills_every_core(howdah):
+    install(howdah, "import time\nwhile os.path.exists('slow'):\n    time.sleep(0.01)")
+    howdah.write(
+        "train.py",
+        """
+        import os, time
+        import heavy
+        open("slow", "w").close()
+        while True:
+            if not os.path.exists("busy"):
+                time.sleep(0.05)
+        """,
+    )
+    core = {min(os.sched_getaffinity(0))}
+    flags = ["--restarts", 1, "--preload", "heavy"]
+    howdah.start("run", *flags, "train.py", preexec_fn=lambda: os.sched_setaffinity(0, core))
+    (server,) = wait_for(lambda: howdah.processes("howdah-preload"))
+    busy = howdah.write("busy", "")
+    wait_for(lambda: server.status() == "stopped")
+    time.sleep(1.5)  # until a sample has seen nothing else
+    for _ in range(25):
+        assert server.status() == "stopped"
+        time.sleep(0.1)
+    busy.unlink()
+    (howdah.cwd / "slow").unlink()
+    wait_for(lambda: len(howdah.processes("howdah-preload")) == 2)  # with a standby
 
 
 @pytest.mark.parametrize("flags", [["--restarts", 1, "--no-preload"], []])
