@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/units.h"
 #include "fs/fs.h"
+#include "fs/s3/export.h"
 #include "hadoop/config/config.h"
 #include "hadoop/security/kerberos.h"
 #include "job/file.h"
@@ -45,6 +46,13 @@ int hd_launch_context_check(hd_job *job, hd_error *err)
     return 0;
 }
 
+static void warn_of_temporary_keys(const char *end)
+{
+    hd_say("the run gets your temporary AWS keys, and will lose S3 when they expire%s%s; a "
+           "longer one needs a role on the nodes, or keys that last",
+           end ? " at " : "", end ?: "");
+}
+
 void hd_launch_context_add_settings(hd_job *job)
 {
     pass_on(job, (const char *[]){"HOWDAH_SPOOL_LIMIT", "HOWDAH_FS_TIMEOUT", "HOWDAH_UNPACK_LIMIT",
@@ -56,9 +64,29 @@ void hd_launch_context_add_settings(hd_job *job)
                                   "AWS_ENDPOINT_URL_S3", "HOWDAH_AWS_METADATA",
                                   "AWS_EC2_METADATA_SERVICE_ENDPOINT", NULL});
     if (hd_json_text(job->env, "AWS_SESSION_TOKEN", NULL))
-        hd_say("the run gets your temporary AWS keys, and will lose S3 when they expire%s%s; a "
-               "longer one needs a role on the nodes, or keys that last",
-               hd_getenv(EXPIRATION) ? " at " : "", hd_getenv(EXPIRATION) ?: "");
+        warn_of_temporary_keys(hd_getenv(EXPIRATION));
+}
+
+static bool sets_any(const hd_job *job, const char *const *names)
+{
+    while (*names && !json_object_get(job->env, *names))
+        names++;
+    return *names != NULL;
+}
+
+int hd_launch_context_add_aws(json_t *launch_context, const hd_job *job, hd_error *err)
+{
+    if (!uses_s3(job) || sets_any(job, (const char *[]){"AWS_PROFILE", "AWS_CONFIG_FILE",
+                                                        "AWS_SHARED_CREDENTIALS_FILE", NULL}))
+        return 0;
+    bool has_keys = sets_any(job, (const char *[]){"AWS_ACCESS_KEY_ID", "HOWDAH_AWS_METADATA", NULL});
+    bool is_temporary;
+    HD_AUTO(text) char *profile = hd_aws_profile_export(!has_keys, &is_temporary, err);
+    if (profile && *profile)
+        hd_json_set_text(launch_context, "aws", profile);
+    if (profile && is_temporary)
+        warn_of_temporary_keys(NULL);
+    return profile ? 0 : -1;
 }
 
 json_t *hd_launch_context_pack(const hd_job *job, const hd_run *run, hd_error *err)
@@ -80,6 +108,12 @@ json_t *hd_launch_context_pack(const hd_job *job, const hd_run *run, hd_error *e
 static int export_settings(const json_t *launch_context, json_t *variables, const char *scratch,
                            hd_error *err)
 {
+    const char *profile = hd_json_text(launch_context, "aws", NULL);
+    HD_AUTO(text) char *profile_path = hd_format("%s/aws-config", scratch);
+    if (profile && hd_file_replace(profile_path, profile, strlen(profile), 0600, err) < 0)
+        return -1;
+    if (profile)
+        setenv("AWS_CONFIG_FILE", profile_path, 1);
     const char *name;
     const json_t *value;
     json_object_foreach (variables, name, value)

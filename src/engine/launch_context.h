@@ -26,4 +26,7 @@ int hd_launch_context_use_hadoop(const json_t *launch_context, const char *scrat
 int hd_launch_context_unpack(const json_t *launch_context, const char *scratch, bool shares_files,
                              hd_job **job, hd_run **run, hd_error *err);
 
+/* For nodes that lack the user's home: if the run's files are on S3, it gets the AWS profile. */
+int hd_launch_context_add_aws(json_t *launch_context, const hd_job *job, hd_error *err);
+
 #endif

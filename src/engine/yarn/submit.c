@@ -12,6 +12,7 @@
 #include "engine/yarn/localize.h"
 #include "engine/yarn/options.h"
 #include "engine/yarn/tokens.h"
+#include "hadoop/security/kerberos.h"
 #include "record/lease.h"
 
 /* The cluster's own limit on attempts applies if it is lower. Older failures do not count. */
@@ -22,7 +23,7 @@ int hd_yarn_check(hd_job *job, hd_error *err)
     return hd_launch_context_check(job, err) < 0 ? -1 : hd_yarn_check_job(job, err);
 }
 
-static int publish_runtime(const hd_job *job, hd_runtime *runtime, hd_error *err)
+static int publish_on_hdfs(const hd_job *job, hd_runtime *runtime, hd_error *err)
 {
     bool on_hdfs = hd_yarn_can_localize(job->store);
     HD_AUTO(text) char *store = on_hdfs ? hd_copy(job->store) : hd_hadoop_default_store(err);
@@ -33,12 +34,26 @@ static int publish_runtime(const hd_job *job, hd_runtime *runtime, hd_error *err
     return hd_runtime_publish(dir, runtime, err);
 }
 
+static int publish_runtime(const hd_job *job, hd_runtime *runtime, hd_error *err)
+{
+    if (publish_on_hdfs(job, runtime, err) == 0)
+        return 0;
+    /* This machine may reach HDFS only through the store's gateway, which NodeManagers can fetch
+     * from too. With Kerberos, the run would still need tokens from a NameNode. */
+    if (err->cause == EINTR || !hd_starts_with(job->store, "webhdfs://") ||
+        hd_kerberos_is_required())
+        return -1;
+    HD_AUTO(text) char *dir = hd_format("%s/runtimes", job->store);
+    return hd_runtime_publish(dir, runtime, err);
+}
+
 static int make_launch(const hd_job *job, const hd_run *run, hd_packet *launch, hd_error *err)
 {
     HD_AUTO(runtime) hd_runtime runtime = {0};
     HD_AUTO(credentials) hd_credentials *credentials = hd_credentials_new();
     HD_AUTO(json) json_t *launch_context = hd_launch_context_pack(job, run, err);
     if (!launch_context || hd_launch_context_add_hadoop(launch_context, err) < 0 ||
+        hd_launch_context_add_aws(launch_context, job, err) < 0 ||
         publish_runtime(job, &runtime, err) < 0 ||
         hd_yarn_gather_tokens(job, runtime.url, credentials, err) < 0 ||
         hd_yarn_keytab_send(job, run, launch_context, credentials, err) < 0)

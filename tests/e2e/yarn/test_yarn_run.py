@@ -2,9 +2,11 @@
 
 import hashlib
 import signal
+from pathlib import Path
 
 import pytest
 from applications import SMALL, places, roles, running, sh, until
+from hadoop_settings import add_hadoop_settings
 from servers import needs_s3
 from support import ROOT, tools, wait_for
 
@@ -228,6 +230,38 @@ def test_nodes_get_what_they_need_for_checkpoints_on_s3(howdah, s3, yarn):
     more = {"HOWDAH_AWS_METADATA": "true", "AWS_SESSION_TOKEN": "token"}
     told = howdah("run", "--dry-run", "--json", *words, env=more)
     assert "HOWDAH_AWS_METADATA" in told.stdout and "temporary AWS keys" in told.stderr
+
+
+@full
+@needs_s3
+@pytest.mark.parametrize("role", ["", "role_arn = arn:aws:iam::000000000000:role/any"])
+def test_nodes_get_the_aws_profile_in_use_and_no_other(howdah, s3, yarn, role):
+    key, secret, region, endpoint = (
+        howdah.env.pop(f"AWS_{name}")
+        for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "REGION", "ENDPOINT_URL")
+    )
+    Path(howdah.env["AWS_SHARED_CREDENTIALS_FILE"]).write_text(
+        f"[work]\naws_access_key_id = {key}\naws_secret_access_key = {secret}\n"
+        "[default]\naws_access_key_id = other\naws_secret_access_key = private\n"
+    )
+    Path(howdah.env["AWS_CONFIG_FILE"]).write_text(
+        f"[profile work]\nregion = {region}\nendpoint_url = {endpoint}\n"
+        f"source_profile = work\n{role}\n"
+    )
+    howdah.env["AWS_PROFILE"] = "work"
+    script = "grep -c role_arn $AWS_CONFIG_FILE; grep -c private $AWS_CONFIG_FILE; true"
+    result = howdah("run", "--store", s3, *sh(script))
+    assert result.stdout == f"[worker-0] {int(bool(role))}\n[worker-0] 0\n"
+    assert "temporary AWS keys" not in result.stderr
+    record = howdah.json("show", "--store", s3)["dir"]
+    assert secret not in howdah("fs", "cat", f"{record}/job.json").stdout
+
+
+@full
+def test_a_client_that_reaches_hdfs_only_through_its_stores_gateway(howdah, yarn):
+    store = yarn.store.at(howdah.env["HOWDAH_TEST_WEBHDFS"])
+    add_hadoop_settings(howdah, {"fs.defaultFS": "file:///"})
+    assert howdah("run", "--store", store, *sh("echo hello")).stdout == "[worker-0] hello\n"
 
 
 @full
