@@ -65,6 +65,8 @@ static void add_settings(hd_strings *words, const hd_job *job)
     set(words, hd_format("spark.app.name=%s", job->name));
     set(words, hd_copy("spark.submit.deployMode=client"));
     set(words, hd_copy("spark.dynamicAllocation.enabled=false"));
+    /* PySpark would make this a hard limit on the addresses of every process of a task. */
+    set(words, hd_copy("spark.executor.pyspark.memory=0"));
     set(words, hd_format("spark.task.cpus=%" PRId64, cores));
     set(words, hd_format("spark.executor.cores=%" PRId64, cores));
     set(words, hd_format("spark.executor.instances=%d", job->slot_count));

@@ -198,7 +198,7 @@ static int mlflow_send_points(mlflow_run *self, const json_t *summary, hd_error 
 #define OUR_TAG "howdah.run_id"
 
 /* MLflow's limits. */
-enum { PAIRS_IN_A_BATCH = 100, LONGEST_TAG = 1500 };
+enum { PAIRS_IN_A_BATCH = 100, LONGEST_TAG = 1500, OLDEST_LONGEST_PARAM = 250 };
 
 static json_t *post(const mlflow_run *self, const char *call, json_t *body, hd_error *err)
 {
@@ -444,6 +444,26 @@ static json_t *tags_of(const mlflow_run *self, const json_t *summary)
     return tags;
 }
 
+/* Takes the batch. Newer servers cut a value that is too long, and older ones refuse its batch. */
+static int send_batch(const mlflow_run *self, const char *kind, json_t *batch, hd_error *err)
+{
+    HD_AUTO(json) json_t *kept = batch;
+    if (mlflow_log(self, kind, json_incref(batch), err) == 0)
+        return 0;
+    bool was_cut = false;
+    json_t *pair;
+    size_t index;
+    json_array_foreach (batch, index, pair) {
+        const char *value = hd_json_text(pair, "value", "");
+        if (strlen(value) > OLDEST_LONGEST_PARAM && strstr(err->text, "INVALID_PARAMETER_VALUE")) {
+            HD_AUTO(text) char *cut = hd_format("%.*s", OLDEST_LONGEST_PARAM, value);
+            hd_json_set_text(pair, "value", cut);
+            was_cut = true;
+        }
+    }
+    return was_cut ? mlflow_log(self, kind, HD_TAKE(kept), err) : -1;
+}
+
 /* Those that differ from what the server has. */
 static int send_pairs(const mlflow_run *self, const char *kind, json_t *wanted, json_t *had,
                       hd_error *err)
@@ -457,10 +477,10 @@ static int send_pairs(const mlflow_run *self, const char *kind, json_t *wanted, 
         batch = batch ?: hd_must(json_array());
         json_array_append_new(batch, json_pack("{ss sO}", "key", key, "value", value));
         if (json_array_size(batch) == PAIRS_IN_A_BATCH &&
-            mlflow_log(self, kind, HD_TAKE(batch), err) < 0)
+            send_batch(self, kind, HD_TAKE(batch), err) < 0)
             return -1;
     }
-    return mlflow_log(self, kind, batch, err);
+    return send_batch(self, kind, batch, err);
 }
 
 /* The tasks' own clients end the run as they exit, so the last word must be ours. */

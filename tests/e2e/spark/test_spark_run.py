@@ -62,14 +62,15 @@ def test_on_yarn_executors_find_their_gpus_and_have_room_for_training(howdah, ya
         "spark.driver.host": "127.0.0.1",
         "spark.ui.enabled": "false",
         "spark.executor.memory": "512m",
+        "spark.executor.pyspark.memory": "1g",
     }
     text = "".join(f"{name} {value}\n" for name, value in settings.items())
     conf = howdah.write("../spark-conf/spark-defaults.conf", text).parent
     howdah.env |= {"SPARK_HOME": home, "SPARK_CONF_DIR": conf, "SPARK_LOCAL_IP": "127.0.0.1"}
     howdah.env["PYSPARK_PYTHON"] = prefix / "bin/python"
-    script = "echo $CUDA_VISIBLE_DEVICES; sleep 600"
+    script = "echo $CUDA_VISIBLE_DEVICES $(ulimit -v); sleep 600"
     client = howdah.start("run", *BARE, "--gpus", 2, "--", "sh", "-c", script)
-    assert client.stdout.readline() == "[worker-0] 0,1\n", client.stderr.read()
+    assert client.stdout.readline() == "[worker-0] 0,1 unlimited\n", client.stderr.read()
     executor = yarn.containers(howdah.show()["application"])[-1]
     assert int(executor["allocatedMB"]) == 512 + 2048 + 384
     howdah("stop", "last")

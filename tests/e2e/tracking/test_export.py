@@ -261,6 +261,16 @@ def test_an_export_after_an_outage_sends_each_point_once(howdah, mlflow, proxy):
     assert howdah("export", "--all").stdout == "" and not proxy.requests
 
 
+@full
+def test_a_server_that_refuses_a_long_parameter_gets_its_start(howdah, mlflow, proxy):
+    howdah("run", "--no-export", "--param", f"long={'x' * 600}", "--param", "lr=1", "true")
+    howdah.env["MLFLOW_TRACKING_URI"] = behind(proxy, mlflow.url)
+    refusal = {"error_code": "INVALID_PARAMETER_VALUE", "message": "exceeded length limit of 500"}
+    proxy.inject("log-batch", status=400, body=json.dumps(refusal).encode())
+    howdah("export")
+    assert pairs(mlflow.runs()[0], "params") == {"long": "x" * 250, "lr": "1"}
+
+
 # A child starts with its parent's peak, so the parent must be small.
 PEAK_KIB = """
 import os, sys
