@@ -30,6 +30,21 @@ def router_settings(cluster: Cluster, rpc: str, web: str) -> dict[str, object]:
     return {f"dfs.federation.router.{name}": value for name, value in own.items()}
 
 
+def start_datanode(cluster: Cluster, service: str) -> None:
+    """A router's WebHDFS takes each DataNode to belong to one subcluster."""
+    name = f"datanode-{service}"
+    own = hdfs.datanode_addresses(cluster) | {
+        "dfs.datanode.data.dir": cluster.folder / name,
+        "dfs.internal.nameservices": service,
+    }
+    arguments = [f"-D{key}={value}" for key, value in own.items()]
+    cluster.start(name, [cluster.folder / "hadoop", hdfs.DATANODE, *arguments])
+
+
+def has_room(web: str) -> bool:
+    return bool(hdfs.namenode_state(f"http://{web}").get("CapacityRemaining"))
+
+
 def start(cluster: Cluster) -> dict[str, str]:
     rpc, web = hdfs.address(cluster), hdfs.address(cluster)
     webs = {name: hdfs.address(cluster) for name in SERVICES}
@@ -53,7 +68,9 @@ def start(cluster: Cluster) -> dict[str, str]:
         hdfs.format_namenode(cluster, script, option)
         cluster.start(name, [script, option, hdfs.NAMENODE], port=hdfs.port_of(webs[name]))
     cluster.start("router", [script, f"{FEDERATION}.router.DFSRouter"], port=hdfs.port_of(web))
-    hdfs.start_datanode(cluster, script, [f"http://{one}" for one in webs.values()])
+    for name in SERVICES:
+        start_datanode(cluster, name)
+    cluster.wait_until("router", lambda: all(map(has_room, webs.values())))
     cluster.wait_until("router", lambda: listens(hdfs.port_of(web)))
     cluster.run("mount", [script, ADMIN, "-add", "/mounted", "ns2", "/behind"])
     # As on a real cluster, a client is told of nothing but the router's RPC address.
