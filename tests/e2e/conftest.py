@@ -7,7 +7,7 @@ import signal
 import pytest
 import servers
 import tiers
-from engines import engine  # noqa: F401 (a fixture for every area)
+from engines import beside_the_nodes, engine  # noqa: F401 (fixtures for every area)
 from hosts import Hosts
 from kubernetes_cluster import kubernetes  # noqa: F401 (a fixture for every area)
 from records import afar, store  # noqa: F401 (fixtures for every area)

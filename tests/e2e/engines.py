@@ -9,6 +9,7 @@ tasks start elsewhere: read results from the output or from `howdah show`, and p
 --env.
 """
 
+import contextlib
 import dataclasses
 
 import pytest
@@ -26,8 +27,7 @@ class Engine:
         """Selects the engine, and puts a `./dev tools` environment first on the tasks' PATH."""
         if self.cluster and self.name != "slurm":  # whose nodes share our files and variables
             pyenv = tools(environment) if environment else "none"
-            hosts = ["--hostfile", self.cluster.hostfile] if self.name == "ssh" else []
-            return ["--on", self.name, *hosts, "--memory", "1g", "--pyenv", pyenv]
+            return ["--on", self.name, "--memory", "1g", "--pyenv", pyenv]
         if environment:
             self.howdah.env["PATH"] = f"{tools(environment) / 'bin'}:{self.howdah.env['PATH']}"
         return ["--on", self.name]
@@ -39,7 +39,17 @@ def engine(request, howdah, tmp_path):
     cluster = None if name == "local" else request.getfixturevalue(name)
     if name == "kubernetes":
         cluster.share(tmp_path)
+    if name == "ssh":
+        howdah.env["HOWDAH_CONFIG"] = str(settings := tmp_path / "settings.yaml")
+        settings.write_text(f"hostfile: {cluster.hostfile}\n")
     return Engine(name, howdah, cluster)
+
+
+@pytest.fixture
+def beside_the_nodes(engine):
+    """For a test that connects to a node's address, which on ssh exists only on the bridge."""
+    with engine.cluster.on_bridge() if engine.name == "ssh" else contextlib.nullcontext():
+        yield
 
 
 # The fixture has the engines that most tests need. With this mark, a test runs on all.

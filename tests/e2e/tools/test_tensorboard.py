@@ -48,12 +48,6 @@ def named(howdah, name):
     return process
 
 
-@pytest.fixture
-def beside_the_nodes(engine):
-    with engine.cluster.on_bridge() if engine.name == "ssh" else contextlib.nullcontext():
-        yield
-
-
 @with_torch
 @on_every_engine
 @pytest.mark.usefixtures("beside_the_nodes")
@@ -109,11 +103,14 @@ def test_every_task_and_attempt_is_shown_to_those_with_the_token(howdah, engine,
         (application,) = engine.cluster.applications()
         logs = list(engine.cluster.folder.glob(f"**/{application['id']}/container_*/*std*"))
         assert logs and not any(token in log.read_text() for log in logs)
-    (gate,) = (
-        psutil.Process(one.pid)
-        for one in psutil.net_connections()
-        if one.status == "LISTEN" and one.laddr.port == urllib.parse.urlsplit(url).port
-    )
+    if engine.name == "ssh":  # whose sockets are in another network
+        (gate,) = (one for one in howdah.processes() if one.cmdline()[:2] == ["howdah", "board"])
+    else:
+        (gate,) = (
+            psutil.Process(one.pid)
+            for one in psutil.net_connections()
+            if one.status == "LISTEN" and one.laddr.port == urllib.parse.urlsplit(url).port
+        )
     (board,) = gate.children(recursive=True)
     assert board.net_connections("inet") == []
     assert board.environ()["CUDA_VISIBLE_DEVICES"] == ""

@@ -45,6 +45,7 @@ def curves(howdah):
 
 @with_torch
 @on_every_engine
+@pytest.mark.usefixtures("beside_the_nodes")
 def test_a_default_summary_writer_is_followed_and_shown(howdah, engine, python):
     howdah.write(
         "train.py",
