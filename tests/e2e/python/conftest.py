@@ -32,7 +32,8 @@ def adopt(howdah, monkeypatch):
 def on(engine, adopt):
     """The options that select the engine. On a cluster, the tests' own environment is shipped."""
     adopt()
-    return {"on": engine.name} | ({"memory": "512m"} if engine.cluster else {})
+    hosts = {"hostfile": engine.cluster.hostfile} if engine.name == "ssh" else {}
+    return {"on": engine.name} | hosts | ({"memory": "512m"} if engine.cluster else {})
 
 
 @pytest.fixture
