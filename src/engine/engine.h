@@ -31,8 +31,8 @@ typedef struct {
     bool has_successors;
     /* Slots go on when their coordinator dies, and a successor takes them over. */
     bool outlives_coordinator;
-    /* The cluster starts and replaces slots by itself. An agent names its slot but no grant, and is
-     * placed when it joins. */
+    /* The cluster starts and replaces slots by itself. An agent knows its slot but not its grant,
+     * and is placed when it joins. */
     bool slots_arrive;
     /* The coordinator cannot ask the cluster why slots are missing, so a client asks `job_state`.
      */
@@ -96,6 +96,10 @@ typedef struct {
      * it calls the second. */
     void *(*open_tunnel)(const json_t *handle, int port, int *fd, hd_error *err);
     void (*close_tunnel)(void *tunnel);
+    /* Optional, for the same. Leads a port of this machine's loopback to one of a slot's. */
+    void *(*open_forward)(const json_t *handle, const char *place, int port, int *own_port,
+                          hd_error *err);
+    void (*close_forward)(void *forward);
     /* Optional. What `submit` would create in the cluster, without secrets. The caller owns it. */
     json_t *(*list_objects)(const hd_job *job, hd_error *err);
     /* Optional. Without it, `howdah doctor` checks only the cache and the store. */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "client/follow/board_forwards.h"
 #include "client/session/input_feed.h"
 #include "client/session/prompt.h"
 #include "record/logs/log_order.h"
@@ -35,6 +36,8 @@ struct hd_follower {
     hd_error gap;         /* the first, if its cause is set */
     hd_prompt *prompt;    /* NULL unless it takes breakpoints */
     hd_input_feed *input; /* NULL unless it sends input */
+    hd_board_forwards *boards;
+    bool is_finishing;
 };
 
 static void yield_to_prompt(void *printer)
@@ -72,6 +75,7 @@ void hd_follower_free(hd_follower *follower)
     hd_printer_free(follower->printer);
     hd_prompt_free(follower->prompt);
     hd_input_feed_free(follower->input);
+    hd_board_forwards_free(follower->boards);
     hd_stream_free(follower->events);
     hd_stream_free(follower->order);
     hd_log_order_sizes_free(follower->sizes);
@@ -293,6 +297,15 @@ static void narrate_restart(hd_follower *follower, const json_t *event)
                     delay_ms ? " in " : "", delay_ms ? hd_show_duration(delay_ms).text : "");
 }
 
+static void narrate_notice(hd_follower *follower, const char *notice)
+{
+    HD_AUTO(text)
+    char *nearer = follower->is_finishing
+                       ? NULL
+                       : hd_board_forwards_add(&follower->boards, follower->run, notice);
+    hd_follower_say(follower, "%s", nearer ?: notice);
+}
+
 static int use_event(hd_follower *follower, const char *line, size_t len, hd_error *err)
 {
     /* Most events are of no use here, and parsing them all would slow a large gang's start. */
@@ -313,7 +326,7 @@ static int use_event(hd_follower *follower, const char *line, size_t len, hd_err
     const hd_follow_options *options = follower->options;
     bool narrates = options->narrate && hd_json_int(event, "time_ms", 0) >= options->from.time_ms;
     if (narrates && notice)
-        hd_follower_say(follower, "%s", hd_json_text(event, "message", ""));
+        narrate_notice(follower, hd_json_text(event, "message", ""));
     else if (narrates && hd_json_flag(event, "restarts"))
         narrate_restart(follower, event);
     return 0;
@@ -371,6 +384,7 @@ int hd_follower_step(hd_follower *follower, hd_error *err)
 
 int hd_follower_finish(hd_follower *follower, hd_error *err)
 {
+    follower->is_finishing = true;
     if (follower->has_stepped)
         hd_streams_refresh(follower->run);
     if (follow_events(follower, err) < 0 || end_attempt(follower, err) < 0 ||

@@ -4,6 +4,7 @@
 #include "engine/engine.h"
 #include "engine/kubernetes/check.h"
 #include "engine/kubernetes/doctor.h"
+#include "engine/kubernetes/forward.h"
 #include "engine/kubernetes/job_state.h"
 #include "engine/kubernetes/node.h"
 #include "engine/kubernetes/options.h"
@@ -54,6 +55,8 @@ const hd_engine hd_kubernetes_engine = {
     .explain_loss = hd_kube_explain_loss,
     .open_tunnel = hd_kube_open_tunnel,
     .close_tunnel = hd_kube_close_tunnel,
+    .open_forward = hd_kube_open_forward,
+    .close_forward = hd_kube_close_forward,
     .list_objects = hd_kube_list_objects,
     .doctor = &hd_kube_doctor,
     .node = &hd_kube_node,

@@ -92,8 +92,9 @@ def test_every_task_and_attempt_is_shown_to_those_with_the_token(howdah, engine,
         }
     )
     folder = howdah.show()["dir"]
-    assert howdah("fs", "cat", f"{folder}/TensorBoard.task0").stdout == url
-    assert url in howdah("show").stdout
+    published = howdah("fs", "cat", f"{folder}/TensorBoard.task0").stdout
+    assert published in howdah("show").stdout
+    assert (published == url) == (engine.name != "kubernetes")  # whose client forwards a port
 
     stranger = Browser(url, stranger=True)
     for path in ("/", "/data/runs", "/data/runs?token=", f"/data/runs?token={'a' * 32}"):
@@ -105,6 +106,9 @@ def test_every_task_and_attempt_is_shown_to_those_with_the_token(howdah, engine,
         assert logs and not any(token in log.read_text() for log in logs)
     if engine.name == "ssh":  # whose sockets are in another network
         (gate,) = (one for one in howdah.processes() if one.cmdline()[:2] == ["howdah", "board"])
+    elif engine.name == "kubernetes":
+        last = f"{folder}/logdir"
+        (gate,) = (p for p in psutil.process_iter(["cmdline"]) if last in (p.info["cmdline"] or []))
     else:
         (gate,) = (
             psutil.Process(one.pid)
