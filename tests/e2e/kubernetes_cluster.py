@@ -61,7 +61,7 @@ class Kubernetes:
         if self.added:
             self.kubectl("delete", *reversed(self.added), "--wait=false")
         for path in self.forwarded:
-            path.unlink()
+            path.unlink(missing_ok=True)
         self.howdah("fs", "rm", "-r", self.store, env=self.variables, status=None)
         assert_no_findings(path.read_text() for path in self.shared.glob("*san.*"))
 

@@ -119,10 +119,11 @@ static void join_lists(json_t *base, const json_t *more)
 {
     const json_t *item;
     HD_EACH_ITEM (more, item) {
-        const char *name = hd_json_text(item, "name", NULL);
-        const char *path = hd_json_text(item, "mountPath", NULL);
-        /* One volume may be mounted in several places. */
-        const json_t *same = hd_kube_find(base, path ? "mountPath" : "name", path ?: name);
+        /* One volume may be mounted in several places, and a toleration has no name. */
+        const char *key = json_object_get(item, "mountPath") ? "mountPath"
+                          : json_object_get(item, "name")    ? "name"
+                                                             : "key";
+        const json_t *same = hd_kube_find(base, key, hd_json_text(item, key, NULL));
         for (size_t i = 0; same && i < json_array_size(base); i++)
             if (json_array_get(base, i) == same) {
                 json_array_remove(base, i);

@@ -135,7 +135,6 @@ static int describe_slot(hd_node_description *node, hd_job *job, const hd_run *r
         hd_parse_count(hd_getenv(INDEX) ?: "", 0, last - first, &index, err) < 0)
         return hd_wrap(err, "finding this pod's slot");
     const hd_role *role = hd_job_role_of(job, (int)(first + index));
-    /* A CUDA image shows a pod that asked for no GPU all those of its node. */
     node->grant = (hd_grant){(int)(first + index), 1, role->gpus == 0 ? hd_copy("") : NULL};
     node->place = hd_copy(hd_getenv(HD_KUBE_POD));
     node->host = hd_copy(hd_getenv(HD_KUBE_POD_NODE));

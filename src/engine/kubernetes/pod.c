@@ -10,6 +10,7 @@
 
 #define DEFAULT_IMAGE "python:3.12"
 #define GPU "nvidia.com/gpu"
+#define VISIBLE_GPUS "NVIDIA_VISIBLE_DEVICES"
 
 /* What a process is given room for if the job does not say. It may use more. */
 enum { MILLICORES_PER_PROCESS = 250, MIB_PER_PROCESS = 512 };
@@ -224,6 +225,20 @@ static void size_for_role(json_t *pod, const hd_role *role)
     hd_kube_merge(json_object_get(pod, "spec"), spec);
 }
 
+/* A CUDA image shows a pod that asks for no GPU all those of its node, which are other pods'. */
+static void hide_others_gpus(json_t *pod)
+{
+    json_t *container = container_of(pod);
+    HD_AUTO(text) char *asked = hd_json_line(json_object_get(container, "resources"));
+    if (strstr(asked, "gpu") || strstr(asked, "nvidia") ||
+        hd_kube_at(container, "resources.claims") ||
+        hd_kube_find(json_object_get(container, "env"), "name", VISIBLE_GPUS))
+        return;
+    HD_AUTO(json)
+    json_t *changes = json_pack("{s[{ss ss}]}", "env", "name", VISIBLE_GPUS, "value", "void");
+    hd_kube_merge(container, changes);
+}
+
 /* Limits are set too, since a quota may demand them. */
 static void size_for_coordinator(json_t *pod, const hd_job *job)
 {
@@ -302,6 +317,7 @@ json_t *hd_kube_pod(const hd_kube_plan *plan, const hd_role *role, int first_slo
     if (role) {
         add_selector(pod, role->label, &checked);
         size_for_role(pod, role);
+        hide_others_gpus(pod);
     } else {
         size_for_coordinator(pod, job);
     }

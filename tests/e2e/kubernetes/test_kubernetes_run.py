@@ -3,7 +3,9 @@
 import base64
 import json
 import os
+from pathlib import Path
 
+import psutil
 import pytest
 from kubernetes_cluster import KUBERNETES_MARKS
 from support import ROOT, tools, wait_for
@@ -40,9 +42,11 @@ def test_a_run_is_restarted_entered_and_stopped_through_the_api_server(howdah, k
     follower = howdah.start("logs", "-f")
     first, second = (follower.stdout.readline().split() for _ in range(2))
     assert (first[2], second[2]) == ("0", "1") and first[-1] == second[-1]
-    inside = 'echo "$API_TOKEN $(id -u)"; ls /var/run/secrets; df -k /dev/shm'
+    inside = (
+        'echo "$API_TOKEN $(id -u) $NVIDIA_VISIBLE_DEVICES"; ls /var/run/secrets; df -k /dev/shm'
+    )
     said = howdah("exec", "last", "worker-0", "--", "sh", "-c", inside)
-    assert said.stdout.startswith("hunter2hunter2 1000\n") and "No such file" in said.stderr
+    assert said.stdout.startswith("hunter2hunter2 1000 void\n") and "No such file" in said.stderr
     assert int(said.stdout.splitlines()[-1].split()[1]) > 1 << 20
 
     objects = kubernetes.objects()
@@ -98,6 +102,7 @@ def test_flags_and_a_template_become_the_objects(howdah, kubernetes):
     (container,) = worker["spec"]["containers"]
     asked = {"cpu": "2", "memory": "3072Mi", "nvidia.com/gpu": "4"}
     assert container["resources"] == {"requests": asked, "limits": asked | {"example.com/rdma": 1}}
+    assert "NVIDIA_VISIBLE_DEVICES" not in json.dumps(worker)
     assert "/data" in [mount["mountPath"] for mount in container["volumeMounts"]]
     assert not any(word in json.dumps(coordinator) for word in ("gpu", "rdma", "/data", "fast"))
     kubernetes.kubectl("create", "--dry-run=server", "-f-", user="tester", input=listed)
@@ -170,6 +175,49 @@ def test_the_store_and_the_cache_can_be_on_a_claim(howdah, kubernetes):
     assert [path.read_text() for path in kubernetes.shared.glob("store/runs/*/outputs/model")] == [
         "weights\n"
     ]
+
+
+@pytest.mark.full
+def test_the_store_can_be_on_hdfs(howdah, kubernetes, hdfs):
+    daemons = json.loads(Path(howdah.env["HOWDAH_TEST_CLUSTER"], "state.json").read_text())[
+        "daemons"
+    ]
+    for pid, _ in daemons.values():
+        for socket in psutil.Process(pid).net_connections():
+            if socket.status == "LISTEN":
+                kubernetes.forward(socket.laddr.port)
+    howdah.env["HOWDAH_STORE"] = str(hdfs)
+    assert (
+        howdah(*RUN, "sh", "-c", "echo weights | tr a-z A-Z >model; echo up").stdout
+        == "[worker-0] up\n"
+    )
+    assert howdah("fs", "cat", f"{howdah.show()['dir']}/outputs/model").stdout == "WEIGHTS\n"
+
+
+@pytest.mark.full
+@pytest.mark.unsanitized
+@pytest.mark.timeout(900)
+def test_pytorch_trains_with_batches_that_need_a_large_dev_shm(howdah, kubernetes):
+    howdah.write(
+        "train.py",
+        """
+        import torch
+        torch.distributed.init_process_group("gloo")
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1 << 20, 1))
+        optimizer = torch.optim.SGD(model.parameters(), lr=1e-7)
+        rows = [torch.ones(1 << 20)] * 96
+        losses = []
+        for batch in torch.utils.data.DataLoader(rows, batch_size=24, num_workers=1):
+            optimizer.zero_grad()
+            (loss := (model(batch) - 9).square().mean()).backward()
+            optimizer.step()
+            losses.append(loss.item())
+        print("learned" if losses[-1] < losses[0] / 2 else losses)
+        torch.distributed.destroy_process_group()
+        """,
+    )
+    done = howdah(*RUN, "--pyenv", tools("torch"), "-n", 2, "train.py", timeout=880)
+    assert done.stdout.count("learned") == 2, done.stdout
 
 
 @pytest.mark.full
