@@ -19,6 +19,8 @@ enter_cgroups() {
             cat "$parent/cpuset.cpus" >"$parent/$name/cpuset.cpus"
             cat "$parent/cpuset.mems" >"$parent/$name/cpuset.mems"
         fi
+        # The scheduler gives each session a share, and this cgroup stands for many daemons and pods.
+        [[ $hierarchy != cpu ]] || echo 8192 >"$parent/$name/cpu.shares"
         echo $$ >"$parent/$name/cgroup.procs"
     done
 }

@@ -74,9 +74,8 @@ static void remember(const char *key, const char *news, int64_t for_ms)
     HD_AUTO(lock) hd_lock *held = hd_lock_take(&lock);
     recent = recent ?: hd_must(json_object());
     json_object_set_new(recent, key,
-                        json_pack("{sI so}", "until_ms",
-                                  (json_int_t)(hd_clock_steady_ms() + for_ms), "news",
-                                  hd_json_string(news)));
+                        json_pack("{sI so}", "until_ms", (json_int_t)hd_clock_steady_ms() + for_ms,
+                                  "news", hd_json_string(news)));
 }
 
 static bool has_condition(const json_t *job, const char *type)
