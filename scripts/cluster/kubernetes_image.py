@@ -15,7 +15,7 @@ from pathlib import Path
 
 PROGRAMS = """
     sh bash cat tar gzip echo env sleep true false touch rm mv mkdir ls head seq stty id df
-    setsid sha256sum tr grep sed hostname uname date
+    ldd setsid sha256sum tr grep sed hostname uname date
 """.split()  # noqa: SIM905
 # What environments expect of a stock image, and Howdah never ships.
 LIBRARIES = """

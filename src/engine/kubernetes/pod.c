@@ -59,6 +59,16 @@ static int check_template(const json_t *template, hd_error *err)
 
 /* The flags */
 
+/* A pod that has one claim under two names never starts. */
+static char *name_claim(const json_t *pod, const char *claim)
+{
+    const json_t *volume;
+    HD_EACH_ITEM (hd_kube_at(pod, "spec.volumes"), volume)
+        if (hd_equal(hd_kube_text(volume, "persistentVolumeClaim.claimName"), claim))
+            return hd_copy(hd_json_text(volume, "name", ""));
+    return hd_format("claim-%016" PRIx64, hd_hash(claim, strlen(claim)));
+}
+
 static int add_volume(json_t *pod, const char *volume, hd_error *err)
 {
     const char *colon = strchr(volume, ':');
@@ -67,14 +77,15 @@ static int add_volume(json_t *pod, const char *volume, hd_error *err)
         return hd_refuse(err, "write it like datasets:/data", "\"%.200s\" is not CLAIM:PATH",
                          volume);
     HD_AUTO(text) char *claim = hd_copy_part(volume, colon - volume);
-    HD_AUTO(text) char *name = hd_format("claim-%016" PRIx64, hd_hash(claim, strlen(claim)));
+    HD_AUTO(text) char *name = name_claim(pod, claim);
     HD_AUTO(json)
     json_t *spec = json_pack("{s[{ss s{so}}]}", "volumes", "name", name, "persistentVolumeClaim",
                              "claimName", hd_json_string(claim));
     HD_AUTO(json)
     json_t *container = json_pack("{s[{ss so}]}", "volumeMounts", "name", name, "mountPath",
                                   hd_json_string(colon + 1));
-    hd_kube_merge(json_object_get(pod, "spec"), spec);
+    if (!hd_kube_find(hd_kube_at(pod, "spec.volumes"), "name", name))
+        hd_kube_merge(json_object_get(pod, "spec"), spec);
     hd_kube_merge(container_of(pod), container);
     return 0;
 }
@@ -140,7 +151,7 @@ static json_t *default_pod(const hd_kube_plan *plan)
     return hd_must(json_pack(
         "{s{} s{sb sb sI so so s[oo] s[o]}}", "metadata", "spec", "automountServiceAccountToken",
         false, "enableServiceLinks", false, "terminationGracePeriodSeconds",
-        (json_int_t)(plan->job->grace_ms / 1000 + SAVING_S), "securityContext", security, "volumes",
+        (json_int_t)plan->job->grace_ms / 1000 + SAVING_S, "securityContext", security, "volumes",
         volumes, "tolerations", toleration_of_loss("not-ready"), toleration_of_loss("unreachable"),
         "containers", container));
 }
@@ -274,7 +285,7 @@ static void add_howdah(json_t *pod, const hd_kube_plan *plan, const hd_role *rol
         json_array_append_new(variables,
                               json_pack("{ss ss}", "name", HD_KUBE_POD_FIRST_SLOT, "value", slot));
     HD_AUTO(text)
-    char *script = hd_format("cat " HD_KUBE_INPUT "/runtime-* | tar -xzf - -C " HD_KUBE_DISK
+    char *script = hd_format("cat " HD_KUBE_INPUT "/runtime-* | tar -xozf - -C " HD_KUBE_DISK
                              " && exec " HD_KUBE_DISK "/bin/howdah node kubernetes %s",
                              plan->id);
     HD_AUTO(json)

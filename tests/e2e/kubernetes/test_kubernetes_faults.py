@@ -84,7 +84,7 @@ def test_a_gang_shrinks_when_a_pod_goes_and_grows_when_another_comes(howdah, kub
     howdah(*RUN, "-d", "-n", "1:2", "--resize-interval", "1s", "--grace", "2s", "sh", "-c", TASK)
     await_line(howdah, "of 2:")
     kubernetes.evict(wait_for(lambda: kubernetes.pods("worker")[1:])[0])
-    wait_for(lambda: howdah.show()["sizes"][-3:] == [2, 1, 2], 120)
+    wait_for(lambda: list(howdah.show()["sizes"].values())[-3:] == [2, 1, 2], 120)
     run = finish(howdah, kubernetes)
     assert [cause["kind"] for cause in run["restarts"][-2:]] == ["preempted", "resize"]
 
