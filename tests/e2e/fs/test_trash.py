@@ -36,7 +36,7 @@ def test_what_is_removed_can_be_had_back_and_replaces_nothing(howdah, place):
     (moved,) = howdah.json("fs", "rm", place / "a b/inner")["trash"]
     assert load(howdah, moved) == b"third" and load(howdah, f"{kept}/a b") == b"first"
     assert howdah.json("fs", "stat", TRASH)["mode"] == "0700"
-    assert howdah.json("fs", "rm", "-r", kept)["trash"] == []
+    assert "trash" not in howdah.json("fs", "rm", "-r", kept)
     fails(howdah, "ls", kept)
 
 
@@ -47,7 +47,7 @@ def test_the_trash_changes_none_of_rms_refusals(howdah, place):
     assert "ends in" in fails(howdah, "rm", "-r", place / "folder/.", status=2)
     fails(howdah, "rm", place / "missing")
     howdah("fs", "rm", "-f", place / "missing")
-    assert howdah.json("fs", "rm", "-r", "--skip-trash", place / "folder")["trash"] == []
+    assert "trash" not in howdah.json("fs", "rm", "-r", "--skip-trash", place / "folder")
     assert names(howdah, place) == []
     fails(howdah, "ls", TRASH + place.path)
 
@@ -78,7 +78,7 @@ def test_the_trash_takes_nothing_that_may_not_be_deleted(howdah, place):
 
 def test_without_a_trash_files_are_deleted(howdah, hdfs):
     save(howdah, hdfs / "file", b"")
-    assert howdah.json("fs", "rm", hdfs / "file") == {"removed": [hdfs / "file"], "trash": []}
+    assert howdah.json("fs", "rm", hdfs / "file") == {"removed": [hdfs / "file"]}
     fails(howdah, "ls", TRASH + hdfs.path)
 
 

@@ -72,7 +72,8 @@ def test_pandas_and_distributed_checkpoints(howdah, hdfs):
         assert list(pd.read_parquet(f"{top}/table", columns=["x"]).x) == [0, 2, 1, 2]
 
         torch.manual_seed(0)
-        saved, loaded = (torch.nn.Sequential(*(torch.nn.Linear(300, 300) for _ in "abc")) for _ in "ab")
+        layers = [torch.nn.Linear(300, 300) for _ in range(6)]
+        saved, loaded = torch.nn.Sequential(*layers[:3]), torch.nn.Sequential(*layers[3:])
         for _ in range(2):
             dcp.save(saved.state_dict(), checkpoint_id=f"{top}/step")
         dcp.load(loaded.state_dict(), checkpoint_id=f"{top}/step")

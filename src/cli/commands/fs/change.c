@@ -44,8 +44,8 @@ static int run_rm(const hd_args *args, hd_error *err)
         }
     }
     HD_AUTO(json)
-    json_t *result = json_pack("{so so}", "removed", hd_json_strings(&removed), "trash",
-                               hd_json_strings(&trash));
+    json_t *result = json_pack("{so so*}", "removed", hd_json_strings(&removed), "trash",
+                               trash.count ? hd_json_strings(&trash) : NULL);
     if (hd_args_has(args, "json"))
         hd_json_print(result);
     return 0;
