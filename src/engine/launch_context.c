@@ -79,7 +79,8 @@ int hd_launch_context_add_aws(json_t *launch_context, const hd_job *job, hd_erro
     if (!uses_s3(job) || sets_any(job, (const char *[]){"AWS_PROFILE", "AWS_CONFIG_FILE",
                                                         "AWS_SHARED_CREDENTIALS_FILE", NULL}))
         return 0;
-    bool has_keys = sets_any(job, (const char *[]){"AWS_ACCESS_KEY_ID", "HOWDAH_AWS_METADATA", NULL});
+    bool has_keys =
+        sets_any(job, (const char *[]){"AWS_ACCESS_KEY_ID", "HOWDAH_AWS_METADATA", NULL});
     bool is_temporary;
     HD_AUTO(text) char *profile = hd_aws_profile_export(!has_keys, &is_temporary, err);
     if (profile && *profile)

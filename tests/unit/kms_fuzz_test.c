@@ -61,7 +61,10 @@ TEST(a_dead_server_is_passed_over)
     hd_file_key key;
     hd_error err;
     assert_int_equal(decrypt(PROVIDER, &key, &err), 0);
-    assert_memory_equal(key.bytes, "\xfb\xff\xbf" "0123456789abc", 16);
+    assert_memory_equal(key.bytes,
+                        "\xfb\xff\xbf"
+                        "0123456789abc",
+                        16);
     assert_string_equal(stand_in.url, "https://127.0.0.3:9600/kms/v1/keyversion/k%2F%3F%400/_eek"
                                       "?eek_op=decrypt&user.name=someone");
     assert_int_equal(decrypt("jceks://file/keys", &key, &err), -1);

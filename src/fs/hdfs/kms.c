@@ -35,8 +35,9 @@ static int list_servers(const char *provider, hd_strings *servers, hd_error *err
     const char *port = authority + strlen(hosts);
     for (char *rest = hosts, *host; (host = strsep(&rest, ";"));)
         if (*host)
-            hd_strings_take(servers, hd_format("%s://%s%s%.*s", scheme, host, port,
-                                               (int)(strlen(path) - hd_ends_with(path, "/")), path));
+            hd_strings_take(servers,
+                            hd_format("%s://%s%s%.*s", scheme, host, port,
+                                      (int)(strlen(path) - hd_ends_with(path, "/")), path));
     if (!servers->count)
         return hd_fs_fail_as(err, ENOTSUP, "use WebHDFS, as in webhdfs://HOST:9870/path",
                              "the cluster's key provider is not a KMS at a kms:// address");
@@ -157,7 +158,8 @@ static void explain(const hd_reply *reply, const char *server, const char *token
                       "the KMS at %s did not accept its delegation token", host);
     else if (message)
         hd_fs_fail_as(err, cause,
-                      is_refusal ? "ask the KMS's administrator for the right to use the key" : NULL,
+                      is_refusal ? "ask the KMS's administrator for the right to use the key"
+                                 : NULL,
                       "the KMS at %s says: %.*s", host, (int)strcspn(message, "\n"), message);
     else
         hd_fs_fail_as(err, cause, NULL, "the KMS at %s answered HTTP %ld without a result", host,

@@ -161,7 +161,8 @@ static int read_blocks(download *load, const Hd__Hdfs__Status *status, hd_error 
         if (read_located(load, locations->blocks[i], locations->blocks[i]->block->size, err) < 0)
             return -1;
     /* Of a block that is being written, its DataNodes may have more than the NameNode knows. */
-    const Hd__Hdfs__Located *last = locations && !locations->is_last_complete ? locations->last : NULL;
+    const Hd__Hdfs__Located *last =
+        locations && !locations->is_last_complete ? locations->last : NULL;
     if (last && !load->striping && rest->length != 0) {
         int64_t visible = hd_datanode_visible_length(load->hdfs, last);
         if (hd_fs_check_interrupt(err) < 0 ||
@@ -169,8 +170,8 @@ static int read_blocks(download *load, const Hd__Hdfs__Status *status, hd_error 
             return -1;
     }
     if (rest->length != 0 && rest->offset < status->size)
-        return hd_fs_fail_as(err, EAGAIN, FSCK_HINT, "the NameNode names no block for byte %" PRId64,
-                             rest->offset);
+        return hd_fs_fail_as(err, EAGAIN, FSCK_HINT,
+                             "the NameNode names no block for byte %" PRId64, rest->offset);
     return 0;
 }
 

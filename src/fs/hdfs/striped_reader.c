@@ -11,8 +11,8 @@
 typedef struct {
     size_t location; /* the first of the group's locations that has not failed for it */
     hd_block_reader *reader;
-    int64_t at, end;        /* what the reader has yet to give, with the unread bytes */
-    unsigned char *unread;  /* borrowed from the reader */
+    int64_t at, end;       /* what the reader has yet to give, with the unread bytes */
+    unsigned char *unread; /* borrowed from the reader */
     size_t unread_len;
     unsigned char *decoded; /* its cell of the stripe that was decoded last */
 } unit_reader;
@@ -26,7 +26,7 @@ struct hd_striped_reader {
     bool is_degraded;    /* a unit that the range needs is lost */
     bool has_skipped;    /* a DataNode was not asked, since it had failed another reader lately */
     bool asks_all;
-    hd_error failure;    /* of the last block that failed */
+    hd_error failure; /* of the last block that failed */
     unit_reader units[HD_ERASURE_MOST_UNITS];
 };
 

@@ -63,7 +63,8 @@ static int find_by_web(const hd_url *url, char **root, hd_error *err)
     HD_AUTO(json) json_t *defaults = NULL, *found = NULL;
     if (!config || ask_if_known(url, "/", "op=GETSERVERDEFAULTS", &defaults, err) < 0)
         return -1;
-    if (!is_on(config, hd_json_int(json_object_get(defaults, "FsServerDefaults"), "trashInterval", 0)))
+    if (!is_on(config,
+               hd_json_int(json_object_get(defaults, "FsServerDefaults"), "trashInterval", 0)))
         return 0;
     if (ask_if_known(url, url->path, "op=GETTRASHROOT", &found, err) < 0 && err->cause != EACCES)
         return -1;

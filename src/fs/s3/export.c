@@ -46,7 +46,8 @@ static int add_source_of_keys(hd_strings *lines, const json_t *profile, int dept
     if (!name)
         return 1;
     HD_AUTO(json) json_t *source = hd_aws_profile_named(name, err);
-    hd_strings_take(lines, hd_format("source_profile = source%d\n[profile source%d]\n", depth, depth));
+    hd_strings_take(lines,
+                    hd_format("source_profile = source%d\n[profile source%d]\n", depth, depth));
     return source ? add_source_of_keys(lines, source, depth + 1, is_temporary, err) : -1;
 }
 

@@ -44,7 +44,8 @@ int hd_webhdfs_stat(const hd_url *url, hd_fs_entry *entry, hd_error *err)
 static int add_entries(const json_t *statuses, const char *last, hd_fs_listing *listing,
                        hd_error *err)
 {
-    json_t *page = json_object_get(json_object_get(statuses, "FileStatuses"), "FileStatus"), *status;
+    json_t *page = json_object_get(json_object_get(statuses, "FileStatuses"), "FileStatus"),
+           *status;
     if (!page)
         return refuse_answer(err);
     size_t index;

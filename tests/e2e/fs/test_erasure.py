@@ -34,7 +34,12 @@ def flip_a_bit(path, offset):
 
 def assert_reads(howdah, place, content):
     assert load(howdah, place) == content
-    for offset, length in [(MIB - 3, 7), (MIB + 5, 9), (2 * MIB - 1, 3 * MIB), (len(content) - 1, 5)]:
+    for offset, length in [
+        (MIB - 3, 7),
+        (MIB + 5, 9),
+        (2 * MIB - 1, 3 * MIB),
+        (len(content) - 1, 5),
+    ]:
         part = load(howdah, place, "--offset", offset, "--length", length)
         assert part == content[offset : offset + length]
 

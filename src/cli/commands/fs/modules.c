@@ -21,5 +21,7 @@ static const char filesystem_source[] = {
 
 json_t *hd_fs_python_modules(void)
 {
-    return hd_must(json_pack("{ss ss ss ss ss ss}", "_errors", errors_source, "_files", files_source, "_hdfs", hdfs_source, "_program", program_source, "_server", server_source, "filesystem", filesystem_source));
+    return hd_must(json_pack("{ss ss ss ss ss ss}", "_errors", errors_source, "_files",
+                             files_source, "_hdfs", hdfs_source, "_program", program_source,
+                             "_server", server_source, "filesystem", filesystem_source));
 }
