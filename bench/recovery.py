@@ -12,13 +12,14 @@ import shutil
 import signal
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import psutil
-from measure import HOWDAH, cluster, print_machine, print_table, tools
+from measure import HOWDAH, cluster, print_machine, print_table, tools, verdict
 
 SCRIPTS = Path(__file__).with_suffix("")
 # What the bare fork server imports for each job.
@@ -27,6 +28,16 @@ JOBS = {
     "trainer": ["torch._dynamo", "transformers.trainer", "transformers.models.gpt2.modeling_gpt2"],
 }
 KILL_EVERY_S = 15
+# The targets: how many times as long as Howdah each of these is to take.
+LEAST_RATIOS = {
+    "torchrun": 20,
+    "a bare fork server": 1 / 3,
+    "Howdah without": 5,
+    "a shell loop": 10,
+}
+MOST_SLOWDOWN = 1.03  # of the run that is killed again and again
+# Some of Ray's servers listen on every address, so it gets a network that has only loopback.
+OWN_NETWORK = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 STEPS_A_SECOND = 75  # of ddp.py, roughly
 
 
@@ -71,11 +82,10 @@ def running(command: Sequence[str], env: Mapping[str, str], folder: Path) -> Ite
                     one.kill()
 
 
-def time_to_next_step(
+def times_to_next_step(
     job: Job, kills: int, first_pause_s: float, loses_slot: bool = False
-) -> float:
-    """The median time from the SIGKILL of a rank, or of its agent, until both ranks have finished a
-    step again."""
+) -> list[float]:
+    """From each SIGKILL of a rank, or of its agent, until both ranks have finished a step again."""
     times = []
     for attempt in range(kills):
         victim = job.first_steps(attempt)[attempt % 2][0]
@@ -84,23 +94,24 @@ def time_to_next_step(
         killed = time.time()
         os.kill(victim, signal.SIGKILL)
         times.append(max(at for _, at in job.first_steps(attempt + 1)) - killed)
-    return statistics.median(times)
+    return times
 
 
-def print_times(times: Mapping[str, Mapping[str, float]]) -> None:
-    """Each job's time under each launcher, and its ratio to that under the first."""
-    rows = []
-    for job, by_launcher in times.items():
-        ours = next(iter(by_launcher.values()))
-        rows += [
-            [job, launcher, f"{taken:.3f} s", f"{taken / ours:.2f}x"]
-            for launcher, taken in by_launcher.items()
-        ]
-    print_table(["job", "launcher", "time", "against Howdah"], rows)
+def print_times(title: str, times: Mapping[str, Sequence[float]]) -> None:
+    """Each launcher's median, its ratio to the first launcher's, and any target for that."""
+    ours, rows = statistics.median(next(iter(times.values()))), []
+    for launcher, samples in times.items():
+        ratio = statistics.median(samples) / ours
+        least = LEAST_RATIOS.get(launcher)
+        rows.append(
+            [launcher, f"{statistics.median(samples):.3f} s", f"{ratio:.2f}x"]
+            + [f"at least {least:.3g}x: {verdict(ratio >= least)}" if least else ""]
+            + [" ".join(f"{one:.3f}" for one in samples)]
+        )
+    print_table([title, "median", "against Howdah", "target", "each, in order"], rows)
 
 
 def restart(options: argparse.Namespace, env: dict[str, str], folder: Path) -> None:
-    times: dict[str, dict[str, float]] = {}
     for name in options.jobs.split(","):
         script, howdah = f"{name}.py", [HOWDAH, "run", "-n", "2", "--restarts", "100"]
         # With the store of its rendezvous, restarted ranks may find old addresses and hang.
@@ -112,32 +123,33 @@ def restart(options: argparse.Namespace, env: dict[str, str], folder: Path) -> N
             "Howdah with --no-preload": [*howdah, "--no-preload", script],
             "torchrun": [*torchrun, "--local-addr=127.0.0.1", script],
             "a bare fork server": ["python", "fork_server.py", script, *JOBS[name]],
+            "Ray Train": [*OWN_NETWORK, f"{tools('ray')}/bin/python", "ray_train.py", script],
         }
+        times = {}
         for launcher, command in launchers.items():
             with running(command, env, folder) as job:
                 pause_s = KILL_EVERY_S if launcher == "Howdah" else 3
-                taken = time_to_next_step(job, options.kills, pause_s)
-                times.setdefault(name, {})[launcher] = taken
-    print_times(times)
+                times[launcher] = times_to_next_step(job, options.kills, pause_s)
+            print(launcher, *(f"{one:.3f}" for one in times[launcher]), file=sys.stderr)
+        print_times(name, times)
 
 
 def yarn(options: argparse.Namespace, env: dict[str, str], folder: Path) -> None:
     howdah = [HOWDAH, "run", "--on", "yarn", "-n", "2", "--restarts", "100", "--memory", "1g"]
     howdah += ["--pyenv", str(tools("torch")), "--code", "."]
     cases = {
-        "a killed rank": {"Howdah": [], "Howdah with --no-preload": ["--no-preload"]},
         "a lost container": {"Howdah with a spare": ["--spares", "1"], "Howdah without": []},
+        "a killed rank": {"Howdah": [], "Howdah with --no-preload": ["--no-preload"]},
     }
-    times: dict[str, dict[str, float]] = {case: {} for case in cases}
     with cluster("yarn", folder / "cluster", {"HOWDAH_DEV_PACE": "hadoop"}) as yarn_env:
         yarn_env["HOWDAH_CACHE"] = env["HOWDAH_CACHE"]
         for case, launchers in cases.items():
+            times, loses_slot = {}, case == "a lost container"
             for launcher, flags in launchers.items():
                 with running([*howdah, *flags, "ddp.py"], yarn_env, folder) as job:
-                    loses_slot = case == "a lost container"
-                    taken = time_to_next_step(job, options.kills, KILL_EVERY_S, loses_slot)
-                    times[case][launcher] = taken
-    print_times(times)
+                    pause_s = 3 if "--no-preload" in flags else KILL_EVERY_S
+                    times[launcher] = times_to_next_step(job, options.kills, pause_s, loses_slot)
+            print_times(case, times)
 
 
 def sweep(options: argparse.Namespace, env: dict[str, str], folder: Path) -> None:
@@ -151,14 +163,14 @@ def sweep(options: argparse.Namespace, env: dict[str, str], folder: Path) -> Non
         began = time.perf_counter()
         with running(command, env, folder) as job:
             job.process.wait()
-        times[launcher], outputs[launcher] = time.perf_counter() - began, job.output()
+        times[launcher], outputs[launcher] = [time.perf_counter() - began], job.output()
     outputs["Howdah"] = subprocess.check_output(
         [HOWDAH, "logs", "last"], env=env, text=True, stderr=subprocess.STDOUT
     )
     ours, theirs = (sorted(re.findall(r"loss \d+ \S+", text)) for text in outputs.values())
     if ours != theirs or len(ours) != options.trials:
         raise RuntimeError(f"the sweep's results differ from the loop's:\n{ours}\n{theirs}")
-    print_times({f"{options.trials} trials": times})
+    print_times(f"{options.trials} trials", times)
 
 
 def goodput(options: argparse.Namespace, env: dict[str, str], folder: Path) -> None:
@@ -182,6 +194,9 @@ def goodput(options: argparse.Namespace, env: dict[str, str], folder: Path) -> N
     if len(weights) != 1:
         raise RuntimeError("the disturbed run ended with other weights")
     print_table(["kills", "time to the same weights", "ratio"], rows)
+    print(
+        f"The target is at most {MOST_SLOWDOWN}x: {verdict(times[1] <= MOST_SLOWDOWN * times[0])}"
+    )
 
 
 def main() -> None:
@@ -204,6 +219,7 @@ def main() -> None:
             "HOWDAH_CACHE": f"{folder}/cache",
             "GLOO_SOCKET_IFNAME": "lo",
             "OMP_NUM_THREADS": "1",
+            "RAY_TMPDIR": folder,
         }
         for name in options.parts or ["restart", "sweep"]:
             parts[name](options, env, Path(folder))

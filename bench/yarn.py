@@ -1,4 +1,4 @@
-"""Starting, memory and restarting on YARN, beside skein and Hadoop's DistributedShell.
+"""Starting and memory on YARN, beside skein and Hadoop's DistributedShell.
 
 ./dev bench yarn [--rounds N]
 """
@@ -9,7 +9,6 @@ import json
 import os
 import random
 import shlex
-import signal
 import statistics
 import subprocess
 import sys
@@ -51,7 +50,7 @@ class Stage:
         self.marks, self.task, self.log = (folder / name for name in ("marks", "task", "log"))
         self.samples: Samples = defaultdict(list)
         self.random = random.Random(1)
-        self.write_script(self.task, f"echo $(date +%s.%N) $$ >>{self.marks}\nexec sleep 600")
+        self.write_script(self.task, f"date +%s.%N >>{self.marks}\nexec sleep 600")
         # skein asks Hadoop's own script for the jars, and Maven has no such script.
         jars = (self.nodes / "hadoop-home/share/hadoop/common/lib").resolve()
         (self.shell_jar,) = jars.glob("*distributedshell*")
@@ -126,7 +125,7 @@ class Stage:
             wait_for(lambda: self.marks.read_text().count("\n") >= COUNT)
         except TimeoutError:
             sys.exit(f"the gang did not start:\n{self.log.read_text()[-3000:]}")
-        return float(self.marks.read_text().splitlines()[COUNT - 1].split()[0]) - began
+        return float(self.marks.read_text().splitlines()[COUNT - 1]) - began
 
     def trial(self, name: str, kind: str, start: Callable[[contextlib.ExitStack], object]) -> None:
         # Otherwise each start would meet the nodes' heartbeats where the last one's end left them.
@@ -134,10 +133,6 @@ class Stage:
         with contextlib.ExitStack() as stack:
             self.samples[name, kind].append(self.time_gang(lambda: start(stack)))
             self.weigh_master(name)
-            if name == OURS:
-                victim = int(self.marks.read_text().split()[1])
-                again = self.time_gang(lambda: os.kill(victim, signal.SIGKILL))
-                self.samples[name, "restart"].append(again)
             self.clear()
         print(f"{name}, {kind}: {self.samples[name, kind][-1]:.2f} s", file=sys.stderr)
 
@@ -150,7 +145,7 @@ class Stage:
             name = f"cold-{time.time_ns()}"
             self.env["HOWDAH_STORE"] = f"hdfs:///{name}"
             self.env["HOWDAH_CACHE"] = str(self.folder / name)
-        flags = f"--on yarn -n {COUNT} --memory 256m --restarts 1 --pyenv none --code none"
+        flags = f"--on yarn -n {COUNT} --memory 256m --pyenv none --code none"
         self.launch(OURS, kind, [HOWDAH, "run", *flags.split(), "--", self.task])
 
     def shell(self) -> None:
@@ -212,11 +207,6 @@ def report(samples: Samples) -> None:
         share = mean[OURS, "resident"] / mean[peer, "resident"]
         title = f"resident memory, against {peer}"
         targets.append([title, "under 0.1x", f"{share:.3f}x", verdict(share < 0.1)])
-    restart = mean[OURS, "restart"]
-    gain = min(mean[name, "warm"] for name in (OURS, *peers)) / restart
-    title = "restart, against the fastest new submission"
-    measured = f"{gain:.0f}x ({restart * 1000:.0f} ms)"
-    targets.append([title, "10x faster", measured, verdict(gain >= 10)])
     print_table(["", "target", "measured", ""], targets)
 
 

@@ -41,6 +41,7 @@ def train(steps: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--steps", type=int, default=10**9)
-    dist.init_process_group("gloo")
+    if not dist.is_initialized():  # Ray Train does that for its workers.
+        dist.init_process_group("gloo")
     train(parser.parse_args().steps)
     dist.destroy_process_group()
