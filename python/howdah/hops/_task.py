@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -81,7 +82,9 @@ def _keep_file(path: str, folder: str, url: str) -> str:
 
 def save_result(value: Any, default_key: str, folder: str, name: str) -> dict[str, Any]:
     """Writes the result to `folder`, which is `name` in the run's logdir. Returns its metrics."""
-    url = f"{os.environ['HOWDAH_RUN_DIR']}/logdir/{name}".rstrip("/")
+    # The result is read where the run was started, and there a howdah:// URL is only its path.
+    run_dir = re.sub(r"^howdah://[^/]*", "", os.environ["HOWDAH_RUN_DIR"])
+    url = f"{run_dir}/logdir/{name}".rstrip("/")
     outputs, metrics = {}, {}
     for key, one in (value if isinstance(value, Mapping) else {default_key: value}).items():
         if (
