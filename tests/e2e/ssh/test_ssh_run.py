@@ -90,7 +90,7 @@ def test_files_travel_both_ways_and_a_later_run_resumes_with_them(howdah, ssh):
     assert sorted(howdah("rerun", "last", "--resume").stdout.splitlines()) == [
         f"[worker-{rank}] node{rank + 1} shipped weights shard 0 shard 1" for rank in (0, 1)
     ]
-    assert not howdah.processes()
+    wait_for(lambda: not howdah.processes())
     assert run["id"] not in ssh.run("node1", "ls /var/tmp")
 
 
@@ -119,7 +119,7 @@ def test_a_dropped_connection_loses_nothing(howdah, ssh):
     for _ in range(3):
         lines = howdah("logs").stdout.count("\n")
         wait_for(lambda lines=lines: howdah("logs").stdout.count("\n") > lines)
-        (session,) = ssh.sessions("node2")
+        (session,) = wait_for(lambda: ssh.sessions("node2"))
         session.kill()
         wait_for(lambda session=session: set(ssh.sessions("node2")) - {session})
     run = finish(howdah)
@@ -198,6 +198,36 @@ def test_a_checkpoint_folder_is_this_machines(howdah, ssh):
     for _ in range(2):
         howdah(*on("node1", "--checkpoint-dir", folder), "sh", "-c", script)
     assert (folder / "steps").read_text() == "step\nstep\n"
+
+
+@full
+def test_a_run_that_was_lost_is_resumed_from_its_last_snapshot(howdah, ssh):
+    script = "[ ! -e state ] || exec cat state; echo saved > state; exec sleep 600"
+    howdah(*on("node1", "-d"), "sh", "-c", script)
+    wait_for(lambda: "state" in howdah("get", "--list", "last", status=None).stdout, 60)
+    (coordinator,) = howdah.processes("howdah-coord")
+    coordinator.kill()
+    wait_for(lambda: not howdah.processes())
+    assert howdah("rerun", "last", "--resume").stdout == "[worker-0] saved\n"
+
+
+@full
+def test_a_hosts_disks_can_be_chosen(howdah, ssh):
+    disks = ["-e", "HOWDAH_CACHE=/home/tester/a b", "-e", "TMPDIR=/home/tester/disk"]
+    said = howdah(*on("node3", *disks), "sh", "-c", "echo $HOWDAH_PROGRAM; pwd").stdout
+    assert "] /home/tester/a b/runtimes/" in said and "] /home/tester/disk/" in said
+
+
+@full
+def test_an_open_master_stands_in_for_a_login_and_a_restart_needs_none(howdah, ssh):
+    path = f"ControlPath={ssh.hidden.name}/master"
+    master = subprocess.Popen(["ssh", "-MN", "-o", path, "node1"], env=howdah.env)
+    wait_for(lambda: os.path.exists(path.partition("=")[2]))
+    options = ["--ssh-option", path, "--ssh-option", "PubkeyAuthentication=no", "--restarts", 1]
+    run = howdah.json(*on("node1", *options), "sh", "-c", "[ $HOWDAH_ATTEMPT = 1 ]")
+    assert (run["attempts"], len(events(howdah, "placed")), master.poll()) == (2, 1, None)
+    master.terminate()
+    master.wait()
 
 
 @full
