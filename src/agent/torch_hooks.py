@@ -2,8 +2,9 @@
 can be told from the one that it waited for.
 
 sitecustomize.py loads this when a program imports torch. A process that has joined a group gets a
-thread, which sleeps until the agent asks. The process also tells its position when it leaves the
-group and when its program ends. See process/position.h for what a position holds.
+thread, which answers the agent's questions. The process also tells its position when it leaves the
+group, when its program ends, and when it is held up in a collective while it handles an exception.
+See process/position.h for what a position holds.
 """
 
 import _thread
@@ -24,6 +25,7 @@ from typing import Any
 _hook: Any = sys.modules["_howdah_hook"]
 
 RECENT_COLLECTIVES = 8
+LOOK_S = 5
 STORE_WAIT_S = 0.5
 # A search for a batch size or a learning rate may take some steps before the group is formed.
 STEPS_ALONE = 50
@@ -125,18 +127,39 @@ def _is_destroying(frame: "FrameType | None") -> bool:
     return bool(frame and frame.f_locals.get("group") is None)
 
 
+def _handled_error(thread: "int | None") -> Any:
+    exceptions: Any = getattr(sys, "_current_exceptions", dict)()  # from 3.10
+    handled = exceptions.get(thread)
+    return handled[1] if isinstance(handled, tuple) else handled  # before 3.12
+
+
+def _look_for_deadlock(thread: "int | None", looks: int) -> int:
+    """Returns how many looks in a row have found the thread handling an exception. A program may
+    well train in a handler, so the recorder is read ever more rarely."""
+    looks = looks + 1 if _hook.exceptions_behind(_handled_error(thread)) else 0
+    is_due = looks > 1 and looks & (looks - 1) == 0 and not _has_left and not _has_ended
+    if is_due and _collectives().get("state") == "waiting":
+        _hook.tell("position", json.dumps({"is_held_up": True}))
+    return looks
+
+
 def _answer(questions: socket.socket) -> None:
     global _is_waived
     main = threading.main_thread()
+    looks = 0
     with contextlib.suppress(OSError):  # The program has closed the socket.
-        while questions.recv(1) == b"?":
+        while True:
+            try:
+                if questions.recv(1) != b"?":
+                    break
+            except socket.timeout:  # noqa: UP041 (it is no TimeoutError before 3.10)
+                with contextlib.suppress(Exception):  # The collective's timeout still ends it.
+                    looks = _look_for_deadlock(main.ident, looks)
+                continue
             with contextlib.suppress(Exception):  # The agent goes by the stack alone.
-                exceptions: Any = getattr(sys, "_current_exceptions", dict)()  # from 3.10
-                handled = exceptions.get(main.ident)
-                error = handled[1] if isinstance(handled, tuple) else handled  # before 3.12
                 is_leaving = _is_destroying(sys._current_frames().get(main.ident or 0))
                 if not _has_ended:
-                    _tell_position(error, _has_left or is_leaving)
+                    _tell_position(_handled_error(main.ident), _has_left or is_leaving)
         _is_waived = True
 
 
@@ -164,7 +187,7 @@ def _on_join() -> None:
     atexit.register(_on_end)
     agent = f"\0{os.environ['HOWDAH_AGENT']}"
     questions = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    questions.settimeout(None)
+    questions.settimeout(LOOK_S)
     questions.bind(f"{agent}-{os.getpid()}")
     questions.connect(agent)  # Nobody else can then send to it.
     _thread.start_new_thread(_answer, (questions,))

@@ -46,3 +46,35 @@ def test_workers_that_train_without_a_group_get_a_warning(howdah, joins, warning
     words = ["-n", 2, "--python", tools("torch") / "bin/python", howdah.write("train.py", script)]
     found = howdah.json("run", *words)["warnings"]
     assert ["init_process_group" in one for one in found] == [True] * warnings
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("raises", [True, False])
+def test_a_barrier_after_a_raise_is_named_before_the_timeout_but_a_handler_may_wait(howdah, raises):
+    script = f"""
+        import time, torch
+        import torch.distributed as dist
+
+        dist.init_process_group("gloo")  # whose timeout is half an hour
+        try:
+            if {raises} and dist.get_rank() == 1:
+                raise ValueError("label 12 is out of range")
+            if {raises}:
+                dist.all_reduce(torch.ones(4))
+            try:
+                open("last.pt")
+            except FileNotFoundError:
+                time.sleep(0 if dist.get_rank() else 13)
+                dist.all_reduce(torch.ones(4))
+        finally:
+            dist.barrier()
+        dist.destroy_process_group()
+    """
+    words = ["-n", 2, "--python", tools("torch") / "bin/python", howdah.write("train.py", script)]
+    cause = howdah.json("run", *words, status=int(raises))["cause"]
+    if raises:
+        assert (cause["task"], cause["kind"]) == ("worker-1", "mismatch")
+        assert (
+            "raised ValueError: label 12 is out of range, and then entered barrier"
+            in cause["message"]
+        )
