@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "cli/compat/dmlc_clusters.h"
 #include "cli/runs.h"
 #include "engine/engine.h"
 #include "env/pack.h"
@@ -21,7 +22,7 @@
 
 /* dmlc-submit's flags, and after them some of Howdah's own. */
 static const hd_flag dmlc_flags[] = {
-    {"cluster", 0, "NAME", "local or yarn (default: DMLC_SUBMIT_CLUSTER)"},
+    {"cluster", 0, "NAME", "local, yarn, slurm, ssh or kubernetes (default: DMLC_SUBMIT_CLUSTER)"},
     {"num-workers", 0, "N", "required"},
     {"worker-cores", 0, "N", "for each worker (default 1)"},
     {"worker-memory", 0, "SIZE", "for each worker (default 1g)"},
@@ -38,21 +39,21 @@ static const hd_flag dmlc_flags[] = {
     {"hdfs-tempdir", 0, "DIR", "on a cluster, keep the store in DIR/howdah-USER on HDFS"},
     {"host-ip", 0, "ADDRESS", "locally, use the interface that has this address"},
     {"local-num-attempt", 0, "N", "locally, restart the gang up to N times"},
+    {"host-file", 0, "FILE", "for ssh, a line HOST or HOST:PORT for each host"},
+    {"sync-dst-dir", 0, "DIR", "for ssh, ship this folder; each task gets a copy in place of DIR"},
+    {"kube-namespace", 0, "NAME", "for kubernetes (default: the context's)"},
+    {"kube-worker-image", 0, "IMAGE", "for kubernetes"},
+    {"kube-server-image", 0, "IMAGE", "must be the workers'"},
+    {"kube-worker-template", 0, "FILE", "for kubernetes, a Job whose pod is the template"},
+    {"kube-server-template", 0, "FILE", "must be the workers'"},
     {"log-level", 0, "LEVEL", IDLE "there is one level"},
     {"log-file", 0, "FILE", IDLE "the record keeps the logs, and `howdah logs` prints them"},
     {"yarn-app-classpath", 0, "PATH", IDLE "Howdah runs no Java"},
     {"yarn-app-dir", 0, "DIR", IDLE "Howdah runs no Java"},
-    {"host-file", 0, "FILE", FOR_OTHERS},
-    {"sync-dst-dir", 0, "DIR", FOR_OTHERS},
     {"sge-log-dir", 0, "DIR", FOR_OTHERS},
     {"mesos-master", 0, "ADDRESS", FOR_OTHERS},
     {"slurm-worker-nodes", 0, "N", FOR_OTHERS},
     {"slurm-server-nodes", 0, "N", FOR_OTHERS},
-    {"kube-namespace", 0, "NAME", FOR_OTHERS},
-    {"kube-worker-image", 0, "IMAGE", FOR_OTHERS},
-    {"kube-server-image", 0, "IMAGE", FOR_OTHERS},
-    {"kube-worker-template", 0, "FILE", FOR_OTHERS},
-    {"kube-server-template", 0, "FILE", FOR_OTHERS},
     {FIRST_OF_OURS, 0, "SOURCE", "as for run, like all below; these go before the command"},
     {"code", 0, "DIR", "ship this project, and start in a copy of it"},
     {"output", 0, "PATH", "save this file or folder in the record; repeatable"},
@@ -185,11 +186,11 @@ static int surround(hd_job *job, const char *name, const char *before, const cha
 static int wants_cache(const hd_args *args, const hd_job *job, hd_error *err)
 {
     const char *text = hd_args_value(args, "auto-file-cache");
-    /* A local job that ships nothing else runs in place, where its user looks for what it writes.
-     */
+    /* A job that ships nothing else may run in place, where its user looks for what it writes. */
     if (!text)
-        return hd_engine_traits_of(job->engine).is_remote || job->files.count ||
-               job->archives.count;
+        return (hd_engine_traits_of(job->engine).is_remote &&
+                !hd_dmlc_cluster_of(job)->works_in_place) ||
+               job->files.count || job->archives.count;
     if (strcasecmp(text, "true") == 0 || hd_equal(text, "1"))
         return true;
     if (strcasecmp(text, "false") == 0 || hd_equal(text, "0") || !*text)
@@ -237,11 +238,12 @@ static int set(hd_job *job, hd_role *role, const char *key, const char *text, co
 
 static int choose_engine(const hd_args *args, hd_job *job, hd_error *err)
 {
-    static const char *const others[] = {"ssh", "mpi", "sge", "mesos", "kubernetes"};
+    static const char *const others[] = {"mpi", "sge", "mesos"};
     const char *name = hd_args_value(args, "cluster") ?: hd_getenv("DMLC_SUBMIT_CLUSTER");
     if (!name)
-        return hd_refuse(err, "give --cluster local or yarn, or set DMLC_SUBMIT_CLUSTER",
-                         "no cluster is named");
+        return hd_refuse(
+            err, "give --cluster local, yarn, ssh or kubernetes, or set DMLC_SUBMIT_CLUSTER",
+            "no cluster is named");
     if (hd_engine_find(name, err))
         return set(job, NULL, "on", name, "cluster", err);
     for (size_t i = 0; i < HD_COUNT(others); i++)
@@ -253,7 +255,8 @@ static int choose_engine(const hd_args *args, hd_job *job, hd_error *err)
     return hd_wrap(err, "--cluster");
 }
 
-/* A local job is held to no default, as with dmlc-submit, but its variables still tell of them. */
+/* Only where dmlc-submit reserves them is a job held to the defaults. Its variables tell of them.
+ */
 static int size_role(const hd_args *args, hd_job *job, hd_role *role, const char *variable,
                      hd_error *err)
 {
@@ -270,7 +273,8 @@ static int size_role(const hd_args *args, hd_job *job, hd_role *role, const char
         HD_AUTO(text) char *name = hd_format("%s_%s", variable, sizes[i].suffix);
         HD_AUTO(text) char *value = hd_format("%" PRId64, *sizes[i].field);
         hd_json_set_text(job->env, name, value);
-        if (!given && !hd_engine_traits_of(job->engine).is_remote)
+        if (!given && (!hd_engine_traits_of(job->engine).is_remote ||
+                       hd_dmlc_cluster_of(job)->reserves_nothing))
             *sizes[i].field = HD_UNSET;
     }
     return 0;
@@ -330,7 +334,8 @@ static int pass_variables(hd_job *job, hd_error *err)
     for (char **entry = environ; *entry; entry++) {
         HD_AUTO(text) char *name = hd_copy_part(*entry, strcspn(*entry, "="));
         bool travels = hd_starts_with(name, "DMLC_") || hd_starts_with(name, "rabit_") ||
-                       hd_starts_with(name, "AWS_") || hd_equal(name, "LIBHDFS_OPTS");
+                       hd_starts_with(name, "AWS_") || hd_equal(name, "LIBHDFS_OPTS") ||
+                       hd_strings_has(&hd_dmlc_cluster_of(job)->variables, name);
         if (travels && !json_object_get(job->env, name) &&
             hd_variables_set(job->env, name, NULL, err) < 0)
             return -1;
@@ -397,10 +402,11 @@ static int submit(const hd_args *args, hd_error *err)
         add_roles(args, job, err) < 0 || name_job(args, job, err) < 0 ||
         (hd_engine_traits_of(job->engine).is_remote ? apply_cluster_flags
                                                     : apply_local_flags)(args, job, err) < 0 ||
-        apply_common_flags(args, job, err) < 0 || dmlc_attach(args, job, &command, err) < 0 ||
-        hd_job_set_command(job, command.items, err) < 0)
+        hd_dmlc_cluster_apply(args, job, err) < 0 || apply_common_flags(args, job, err) < 0 ||
+        dmlc_attach(args, job, &command, err) < 0)
         return -1;
-    return hd_cli_start(args, job, err);
+    hd_dmlc_cluster_wrap(job, &command);
+    return hd_job_set_command(job, command.items, err) < 0 ? -1 : hd_cli_start(args, job, err);
 }
 
 const hd_command hd_command_dmlc_submit = {

@@ -9,8 +9,9 @@ import tarfile
 import zipfile
 
 import pytest
-from support import ROOT
-from training import LOOK, workers
+from kubernetes_cluster import KUBERNETES_MARKS
+from support import ROOT, tools
+from training import EXAMPLES, LOOK, assert_trained_together, workers
 
 LOCAL = ["--cluster", "local"]
 ONE = [*LOCAL, "--num-workers", 1]
@@ -91,6 +92,13 @@ def test_the_other_flags_reach_the_job_or_say_that_they_do_not(howdah):
     [
         ("--num-workers 1", "set DMLC_SUBMIT_CLUSTER"),
         ("--cluster sge --num-workers 1", "use --cluster yarn, or --cluster local"),
+        ("--cluster ssh --num-workers 1", "give --host-file"),
+        ("--cluster ssh --num-workers 1 --host-file gone", "--host-file: "),
+        ("--cluster ssh --num-workers 1 --host-file /dev/null", "names no host"),
+        (
+            "--cluster kubernetes --num-workers 1 --num-servers 1 --kube-server-image other",
+            "--kube-server-image differs from --kube-worker-image",
+        ),
         ("--cluster locl --num-workers 1", "local"),
         ("--cluster local", "give --num-workers"),
         ("--cluster local --num-workers 0", "--num-workers: "),
@@ -163,3 +171,63 @@ def test_on_yarn_only_what_is_named_travels_to_the_folder_that_is_named(howdah, 
     assert not {"pyenv", "code"} & job.keys()
     worker = job["roles"]["worker"]
     assert (worker["command"], worker["cores"], worker["memory"]) == (["./train"], 1, 1024)
+
+
+def test_a_host_file_has_ports_and_no_slots_however_it_was_saved(howdah):
+    text = "\ufeffone slots=1\r\n\r\n me@two:2222\r\none\r\n# three\r\n"
+    (howdah.cwd / "hosts").write_bytes(text.encode())
+    job = resolve(howdah, "--cluster", "ssh", "--host-file", "hosts", "--num-workers", 5, "true")
+    assert job["hosts"] == "one,ssh://me@two:2222"
+    assert not {"memory", "cores"} & job["roles"]["worker"].keys()
+
+
+@pytest.mark.root("ssh")
+def test_by_ssh_tasks_start_in_this_folder_or_in_a_copy_of_it(howdah, ssh):
+    howdah.write("data/rows", "3")
+    flags = ["--cluster", "ssh", "--host-file", howdah.write("hosts", "node1\nnode2\n")]
+    flags += ["--num-workers", 2, "--num-servers", 1]
+    line = "echo $(hostname) $KMP_AFFINITY $(cat data/rows) | tee made-$DMLC_ROLE"
+    for more, is_in_place in (["--sync-dst-dir", "/srv/job"], False), ([], True):
+        said = submit(howdah, *flags, *more, line, env={"KMP_AFFINITY": "none"}).stdout
+        assert sorted(re.findall(r"\] (.*)", said)) == ["node1 none 3"] * 2 + ["node2 none 3"] * 2
+        assert (howdah.cwd / "made-server").exists() == is_in_place  # the hosts share /tmp
+    unshared = submit(howdah, *flags, "true", cwd=howdah.store, status=1)
+    assert "give --sync-dst-dir" in unshared.stderr
+
+
+@pytest.mark.full
+@pytest.mark.root("ssh")
+@pytest.mark.timeout(900)
+def test_rabit_trains_by_ssh(howdah, ssh):
+    howdah.write("train.py", (EXAMPLES / "xgboost_rabit.py").read_text())
+    flags = ["--cluster", "ssh", "--host-file", howdah.write("hosts", "node1\nnode2\n")]
+    flags += ["--num-workers", 2, "--sync-dst-dir", "job", "--pyenv", tools("xgboost-rabit")]
+    submit(howdah, *flags, "python", "train.py", timeout=900)
+    assert_trained_together(howdah.show(), workers(2), 2)
+
+
+def on_kubernetes(test):
+    for mark in pytest.mark.full, pytest.mark.timeout(900), *KUBERNETES_MARKS:
+        test = mark(test)
+    return test
+
+
+@on_kubernetes
+def test_on_kubernetes_the_image_and_the_template_are_the_flags(howdah, kubernetes):
+    pod = json.loads(kubernetes.template.read_text())
+    pod["containers"][0]["env"].append({"name": "FROM_TEMPLATE", "value": "yes"})
+    job = {"apiVersion": "batch/v1", "kind": "Job", "spec": {"template": {"spec": pod}}}
+    image, template = (
+        kubernetes.variables["HOWDAH_TEST_IMAGE"],
+        howdah.write("job.yaml", json.dumps(job)),
+    )
+    flags = ["--cluster", "kubernetes", "--num-workers", 2, "--num-servers", 1]
+    flags += ["--kube-namespace", kubernetes.namespace, "--kube-worker-template", template]
+    flags += ["--kube-worker-image", image, "--kube-server-image", image]
+    said = submit(howdah, *flags, "echo $DMLC_ROLE $FROM_TEMPLATE", timeout=600).stdout
+    assert sorted(said.splitlines()) == [
+        "[scheduler-0] scheduler yes",
+        "[server-0] server yes",
+        "[worker-0] worker yes",
+        "[worker-1] worker yes",
+    ]
