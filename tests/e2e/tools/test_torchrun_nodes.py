@@ -1,6 +1,8 @@
 """Nodes that are started by hand, with `howdah torchrun` on each."""
 
 import base64
+import ctypes
+import functools
 import hmac
 import json
 import re
@@ -378,3 +380,26 @@ def test_files_are_kept_only_in_a_store_that_the_nodes_share(howdah, node):
     first, apart = node(0, *words), node(1, "--store=other", *words)
     assert "a --store that they share" in finish(apart, status=2)[1]
     assert "worker-1 could not be started" in finish(first, status=125)[1]
+
+
+@with_torch
+@pytest.mark.full
+@pytest.mark.root("ssh")
+def test_nodes_with_their_own_network_and_store_train_one_model(howdah, ssh, port):
+    """Each is in the network of one of the ssh hosts, so they share no loopback."""
+    daemons = json.loads((ssh.folder / "state.json").read_text())["daemons"]
+    first = ssh.run("node1", "echo $SSH_CONNECTION").split()[2]
+    words = ["torchrun", "--nnodes=2", "--rdzv-backend=c10d", f"--rdzv-endpoint={first}:{port}"]
+    words += ["--python", tools("torch") / "bin/python"]
+
+    def start(host):
+        with open(f"/proc/{daemons[host][0]}/ns/net") as network:
+            own = [f"--store={host}", EXAMPLE, "--steps=20"]
+            enter = functools.partial(ctypes.CDLL(None).setns, network.fileno(), 0)
+            return howdah.start(*words, *own, preexec_fn=enter)
+
+    one, other = digests(finish(start("node2"), start("node1"))[0])
+    assert one == other
+    (events,) = howdah.cwd.glob("node*/runs/*/events.jsonl")
+    assert events.is_relative_to(howdah.cwd / "node1")
+    assert re.search(r'"joined","slot":1,.*"address":"(?!127)', events.read_text())
