@@ -283,7 +283,7 @@ static void start_attempt(hd_gang *gang)
     gang->may_grow = true;
     EACH_SLOT (slot) {
         set_owing(gang, slot, false);
-        slot->absent = slot->role == gang->elastic && (!slot->ready || !slot->held);
+        slot->absent = slot->role->fewest && (!slot->ready || !slot->held);
         if (!slot->ready || !slot->held) /* a sidecar can be left behind too */
             continue;
         slot->ran = true;
