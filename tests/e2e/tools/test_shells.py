@@ -11,7 +11,7 @@ CASES = {
     "sw": ["sweep"],
     "fs ch": ["chmod"],
     "run --resta": ["--restarts"],
-    "run -n 2 --on s": ["slurm", "spark"],
+    "run -n 2 --on s": ["slurm", "spark", "ssh"],
     "run --framework x": ["xgboost"],
     "run train.py --resta": [],
     "compl": ["completions"],
