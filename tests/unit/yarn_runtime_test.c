@@ -10,6 +10,7 @@
 #include "env/layer/libarchive.h"
 #include "env/scan/libraries.h"
 #include "fs/fs.h"
+#include "fs/hdfs/erasure.h"
 #include "fs/http/curl.h"
 
 static int print_if_not_the_nodes(struct dl_phdr_info *info, size_t size, void *context)
@@ -24,7 +25,10 @@ static int list_loaded_libraries(void)
 {
     hd_error err;
     HD_AUTO(xml) hd_xml *parsed = hd_xml_parse("<a/>", 4, "text", &err);
-    if (!parsed || hd_curl_load(&err) < 0 || hd_archive_load(&err) < 0)
+    hd_erasure_policy policy = {"xor", 1, 1, 1};
+    unsigned char cell = 0, *cells[] = {&cell, &cell};
+    if (!parsed || hd_curl_load(&err) < 0 || hd_archive_load(&err) < 0 ||
+        hd_erasure_decode(&policy, (bool[]){true, false}, cells, 1, &err) < 0)
         return hd_error_print(&err);
     return dl_iterate_phdr(print_if_not_the_nodes, NULL);
 }
@@ -59,6 +63,7 @@ TEST(unpacked_program_takes_only_glibc_from_the_node)
         fail_msg("%s", err.text);
     assert_contains(loaded, "libcurl");
     assert_contains(loaded, "libzstd");
+    assert_contains(loaded, "libisal");
     for (char *rest = loaded, *line; (line = strsep(&rest, "\n")) && *line;) {
         assert_contains(line, "/node/bin/../lib/");
         assert_null(strstr(line, "libicudata"));
