@@ -11,6 +11,7 @@ from typing import Any
 
 from . import _server
 
+_BUFFER = 64 << 10
 _LEAST_WINDOW = 256 << 10
 _MOST_WINDOW = 32 << 20
 
@@ -43,17 +44,26 @@ class _RawReader(io.RawIOBase):
         self._position = position
         return position
 
-    def _fetch(self, into: memoryview) -> None:
+    def _fetch(self, into: memoryview, window_size: int) -> None:
+        """Fills `into`, and then the window with the bytes that follow."""
+        self._window = self._window[:0]
+        if window_size > len(self._room):
+            self._room = bytearray(window_size)
+        window = memoryview(self._room)[:window_size]
         filled = 0
 
         def receive(stream: io.BufferedReader, size: int) -> None:
             nonlocal filled
-            filled += stream.readinto(into[filled : filled + size])
+            end = filled + size
+            filled += stream.readinto(into[filled:end])
+            if end > len(into):
+                filled += stream.readinto(window[filled - len(into) : end - len(into)])
 
-        where = {"offset": self._position, "length": len(into)}
+        where = {"offset": self._position, "length": len(into) + window_size}
         _server.request("read", self.name, receive=receive, **where, **self._options)  # type: ignore[arg-type]
-        if filled < len(into):
+        if filled < len(into) + window_size:
             raise OSError(f"{self.name} has become shorter since it was opened")
+        self._window, self._window_start = window, self._position + len(into)
         self._streak_end = self._position + filled
 
     def readinto(self, buffer: Any) -> int:
@@ -64,15 +74,11 @@ class _RawReader(io.RawIOBase):
                 self._streak_start = self._position
             ahead = min(max(self._position - self._streak_start, _LEAST_WINDOW), _MOST_WINDOW)
             if len(into) >= ahead:
-                self._fetch(into)
+                # The buffer above us asks for the odd end of a large read in a call of its own.
+                self._fetch(into, min(_BUFFER, left - len(into)))
                 self._position += len(into)
                 return len(into)
-            self._window, size = self._window[:0], min(ahead, left)
-            if size > len(self._room):
-                self._room = bytearray(size)
-            window = memoryview(self._room)[:size]
-            self._fetch(window)
-            self._window, self._window_start = window, self._position
+            self._fetch(into[:0], min(ahead, left))
         part = self._window[self._position - self._window_start :][: len(into)]
         into[: len(part)] = part
         self._position += len(part)
@@ -89,7 +95,7 @@ class Reader(io.BufferedReader):
     """One version of a file. If that is replaced, the next request fails with ESTALE."""
 
     def __init__(self, url: str, entry: dict[str, Any], variables: Mapping[str, str]) -> None:
-        super().__init__(_RawReader(url, entry, variables), 64 << 10)
+        super().__init__(_RawReader(url, entry, variables), _BUFFER)
         self.size: int = entry["size"]
 
 

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from fsspec.tests import abstract
-from howdah import UsageError
+from howdah import UsageError, _server
 from howdah.filesystem import resolve_filesystem_and_path
 from servers import needs_s3, place_on
 from support import wait_for
@@ -199,6 +199,24 @@ def test_any_mix_of_seeks_and_reads_gives_the_right_bytes(url):
             assert file.read(size) == expected
             at += len(expected)
             assert file.tell() == at
+
+
+def test_a_column_takes_one_request_and_little_more_than_its_bytes(on_hdfs, monkeypatch):
+    content = random.Random(1).randbytes(3_000_000)
+    fs, top = on_hdfs
+    fs.pipe_file(f"{top}/data", content)
+    lengths, request = [], _server.request
+
+    def counted(*args, **options):
+        lengths.append(options["length"])
+        return request(*args, **options)
+
+    with fs.open(f"{top}/data") as file:
+        monkeypatch.setattr(_server, "request", counted)
+        for start in 2_000_000, 100:
+            file.seek(start)
+            assert file.read(530_000) == content[start : start + 530_000]
+    assert len(lengths) == 2 and max(lengths) < 600_000
 
 
 @pytest.mark.parametrize("mode", ["wb", "w"])
