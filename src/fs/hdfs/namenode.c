@@ -41,7 +41,7 @@ static client *borrow(const hd_hdfs *hdfs, hd_call_flags flags)
         own = HD_NEW(client);
         *own = (client){.hdfs = hdfs, .owner = getpid()};
         own->failover = (hd_failover){
-            .name = "NameNode",
+            .absence = "no NameNode can be reached",
             .addresses = &hdfs->service->namenodes.rpcs,
             .target = {.protocol = PROTOCOL, .principal_key = "dfs.namenode.kerberos.principal"},
             .rpc = hd_rpc_new(),

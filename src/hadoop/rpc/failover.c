@@ -53,8 +53,7 @@ void *hd_failover_call(hd_failover *client, const char *method, const ProtobufCM
     }
     HD_AUTO(text) char *all = hd_strings_join(&reasons, "; ");
     /* The error has a hint only if the KDC could not be reached. */
-    hd_fail(err, 0, err->hint[0] ? err->hint : client->hint, "no %s can be reached: %s",
-            client->name, all);
+    hd_fail(err, 0, err->hint[0] ? err->hint : client->hint, "%s: %s", client->absence, all);
     err->cause = EAGAIN;
     return NULL;
 }

@@ -7,7 +7,7 @@
 /* A client of several servers of which one is active, such as NameNodes or ResourceManagers. Its
  * owner fills it in, and may change it between calls. */
 typedef struct {
-    const char *name, *hint;     /* for the error when none is active */
+    const char *absence, *hint;  /* for the error when none is active */
     const hd_strings *addresses; /* "host:port" of each */
     hd_rpc_target target;        /* without an address */
     int connect_ms;

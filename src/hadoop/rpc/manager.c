@@ -74,7 +74,7 @@ hd_manager *hd_manager_new(hd_manager_service service, hd_error *err)
     HD_AUTO(manager) hd_manager *manager = HD_NEW(hd_manager);
     manager->service = service;
     manager->failover = (hd_failover){
-        .name = "ResourceManager",
+        .absence = "no ResourceManager can be reached",
         .hint = "check that YARN is up, and that HADOOP_CONF_DIR has its yarn-site.xml",
         .addresses = &manager->addresses,
         .target = {NULL, services[service].protocol, NULL, PRINCIPAL_KEY, REPLY_MS},
