@@ -182,7 +182,7 @@ def compare_small(stage: Stage, rounds: int) -> None:
     stage.run(stage.ours("put", "listed/one", str(stage.folder / "one")))
     rows = [
         stage.row("one `ls`", "ls", "listed", 3),
-        stage.row("one `put` of 4 KiB", "put", "one", 1),
+        stage.row("one `put` of 4 KiB", "put", "one", 3),
         stage.row("2,000 files of 4 KiB, up", "put", "many", rounds),
         stage.row("2,000 files of 4 KiB, down", "get", "many", rounds),
     ]
