@@ -262,7 +262,7 @@ def runtime_bytes(stage: Stage) -> int:
 
 
 def main() -> None:
-    parts = {"start": (start, 7), "restart": (restart, 3), "change": (change, 3)}
+    parts = {"start": (start, 5), "restart": (restart, 3), "change": (change, 3)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=parts)
     parser.add_argument("--rounds", type=int)

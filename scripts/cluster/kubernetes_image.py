@@ -7,7 +7,6 @@ import platform
 import re
 import shutil
 import subprocess
-import sys
 import sysconfig
 import tarfile
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +21,7 @@ LIBRARIES = """
     libstdc++.so.6 libgomp.so.1 libdl.so.2 libpthread.so.0 librt.so.1 libutil.so.1 libresolv.so.2
     libm.so.6
 """.split()  # noqa: SIM905
+PYTHON = Path("/usr/bin/python3")
 PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -36,13 +36,13 @@ def stock_files() -> dict[str, Path]:
     library = Path(sysconfig.get_path("stdlib"))
     shared = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"))
     binaries = [Path(shutil.which(name, path="/usr/bin:/bin") or name) for name in PROGRAMS]
-    binaries += [Path(sys.executable), *library.glob("lib-dynload/*.so")]
+    binaries += [PYTHON, *library.glob("lib-dynload/*.so")]
     paths = with_libraries([*binaries, *(shared / name for name in LIBRARIES)])
     unwanted = re.compile(r"test|config-.*|lib2to3|idlelib|pydoc_data|ensurepip")
     for top in library.iterdir():
         if not unwanted.fullmatch(top.name):
             paths |= {path for path in [top, *top.rglob("*")] if path.is_file()}
-    return {str(path): path for path in paths} | {"/usr/bin/python": Path(sys.executable)}
+    return {str(path): path for path in paths} | {"/usr/bin/python": PYTHON}
 
 
 def add_bytes(archive: tarfile.TarFile, name: str, content: bytes) -> None:
