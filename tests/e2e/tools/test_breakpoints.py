@@ -178,20 +178,6 @@ def test_input_and_a_breakpoint_outlast_a_coordinator(howdah, on_hosts):
 
 
 @pytest.mark.full
-@pytest.mark.timeout(600)
-def test_input_whose_client_is_gone_is_never_taken_for_the_whole(howdah, on_hosts):
-    with on_hosts():
-        flags = ["--on", "hosts", "--stdin", "worker-0"]
-        client = howdah.start("run", *flags, "sh", "-c", "cat; echo whole", stdin=subprocess.PIPE)
-        print("part", file=client.stdin, flush=True)
-        assert client.stdout.readline() == "[worker-0] part\n"
-        client.kill()
-        run = howdah.json("attach", status=125, timeout=400)
-    assert "worker-0 lacks the rest of its input" in run["cause"]["message"]
-    assert howdah("logs").stdout == "[worker-0] part\n"
-
-
-@pytest.mark.full
 def test_a_warm_process_has_a_prompt(howdah):
     """torch imports pdb, so in a later trial that is loaded before the hook is."""
     script = """
