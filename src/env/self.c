@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "base/file.h"
 #include "base/late.h"
 #include "base/memory.h"
 #include "base/path.h"
@@ -11,6 +12,7 @@
 
 #define PROGRAM "bin/howdah"
 #define LIBRARIES "lib"
+#define RPATH "$ORIGIN/../" LIBRARIES
 
 char *hd_self_path(hd_error *err)
 {
@@ -70,15 +72,26 @@ static void leave_out_unused(hd_plan *plan, const hd_strings *roots)
     hd_plan_sort(plan);
 }
 
+/* A copy that was shipped to a node passes on the libraries that came with it. */
+static void note_own_libraries(hd_plan *plan, const char *self)
+{
+    HD_AUTO(elf) hd_elf elf = {0};
+    if (!hd_elf_read(self, &elf) || !hd_equal(elf.run_path, RPATH))
+        return;
+    HD_AUTO(text) char *bin = hd_path_parent(self), *dir = hd_format("%s/../" LIBRARIES, bin);
+    plan->inherited_rpath = hd_plan_keep(plan, dir);
+}
+
 int hd_self_plan(hd_plan *plan, hd_error *err)
 {
     HD_AUTO(text) char *self = hd_self_path(err);
     if (!self || hd_walk(plan, self, PROGRAM, &(hd_leave_out){0}, err) < 0 ||
-        hd_elf_set_rpath(&plan->items[0], "$ORIGIN/../" LIBRARIES, err) < 0 ||
+        hd_elf_set_rpath(&plan->items[0], RPATH, err) < 0 ||
         add_late_libraries(plan, err) < 0)
         return -1;
     /* Libraries below the prefix are taken to be in the plan already, so it covers no others. */
     hd_strings_add(&plan->prefixes, self);
+    note_own_libraries(plan, self);
     HD_AUTO(strings) hd_strings roots = {0};
     for (size_t i = 0; i < plan->count; i++) {
         plan->items[i].group = "howdah";

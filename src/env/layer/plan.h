@@ -44,6 +44,8 @@ typedef struct {
     hd_strings kept;
     hd_strings prefixes;   /* the spellings of an environment's path; the first is the real one */
     bool relocates_binary; /* as conda does */
+    /* Where the program has its libraries look for theirs, which ldd cannot know. Kept, or NULL. */
+    const char *inherited_rpath;
     char bytecode_tag[24]; /* "cpython-312", or empty to ship no bytecode */
     hd_strings warnings;
     hd_stat_cache stat_cache; /* all that the plan was made from */

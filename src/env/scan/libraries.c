@@ -133,8 +133,10 @@ static int add_needs(hd_plan *plan, const hd_strings *files, const char *program
         return 0;
     HD_AUTO(strings) hd_strings command = {0}, added = {0};
     /* ldd fails if any one file is not for this machine, and still lists the others. */
-    const char *words[] = {"/bin/sh", "-c",
-                           "command -v ldd >/dev/null || exit 127; ldd \"$@\" || true", "ldd"};
+    const char *script = "command -v ldd >/dev/null || exit 127; "
+                         "[ -z \"$0\" ] || export LD_LIBRARY_PATH=\"$0${LD_LIBRARY_PATH:+:}"
+                         "$LD_LIBRARY_PATH\"; ldd \"$@\" || true";
+    const char *words[] = {"/bin/sh", "-c", script, plan->inherited_rpath ?: ""};
     for (size_t i = 0; i < HD_COUNT(words); i++)
         hd_strings_add(&command, words[i]);
     hd_strings_extend(&command, files);

@@ -108,7 +108,6 @@ def test_a_pod_starts_a_run_with_its_own_account(howdah, kubernetes):
     inner = [*flags, "--image", howdah.env["HOWDAH_TEST_IMAGE"], "--store", kubernetes.store]
     # The test cluster has no Services, so the API server goes by its own address.
     server = ["KUBERNETES_SERVICE_HOST=10.77.0.1", "KUBERNETES_SERVICE_PORT=6443"]
-    server.append("LD_LIBRARY_PATH=/howdah/disk/lib")
     done = howdah(
         *flags, "--pod-template", template, "env", *server, "howdah", *inner, "echo", "hi"
     )
