@@ -64,6 +64,7 @@ def jars() -> Path:
                 f"-Dhadoop.version={VERSION}",
                 *(["--activate-profiles=httpfs"] if HAS_HTTPFS else []),
                 *(["--activate-profiles=extras"] if RELEASE == (3, 4) else []),
+                *(["--activate-profiles=s3a"] if RELEASE == (3, 3) else []),
                 "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies",
                 # Hadoop 2's WebHDFS needs the older ASM, whose classes have the same names.
                 *(["-DexcludeGroupIds=org.ow2.asm"] if RELEASE < (3, 0) else []),

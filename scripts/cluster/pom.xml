@@ -82,6 +82,33 @@
         </dependency>
       </dependencies>
     </profile>
+    <!-- S3A, with the two parts of AWS's SDK that it needs in place of the whole bundle. -->
+    <profile>
+      <id>s3a</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-aws</artifactId>
+          <version>${hadoop.version}</version>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>com.amazonaws</groupId>
+          <artifactId>aws-java-sdk-s3</artifactId>
+          <version>1.12.797</version>
+        </dependency>
+        <dependency>
+          <groupId>com.amazonaws</groupId>
+          <artifactId>aws-java-sdk-sts</artifactId>
+          <version>1.12.797</version>
+        </dependency>
+      </dependencies>
+    </profile>
     <profile>
       <id>httpfs</id>
       <dependencies>

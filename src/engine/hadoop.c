@@ -2,6 +2,7 @@
 
 #include "fs/fs.h"
 #include "fs/hdfs/home.h"
+#include "hadoop/config/config.h"
 #include "hadoop/security/kerberos.h"
 
 #define FIELD(type, field) HD_GROUP_FIELD(type, hd_hadoop_options, field)
@@ -46,8 +47,29 @@ int hd_hadoop_log_in(const hd_job *job, hd_error *err)
     return 0;
 }
 
+char *hd_hadoop_default_bucket(void)
+{
+    hd_error ignored; /* any use of the default filesystem will say */
+    const hd_hadoop_config *config = hd_hadoop_config_current(&ignored);
+    HD_AUTO(text) char *root = config ? hd_hadoop_get(config, "fs.defaultFS") : NULL;
+    HD_AUTO(url) hd_url parsed = {0};
+    return root && hd_starts_with(root, "s3a://") && hd_url_parse(root, &parsed, &ignored) == 0
+               ? hd_format("s3a://%s/", parsed.authority)
+               : NULL;
+}
+
+/* Where Hadoop's own client has it. */
+static char *home_in_bucket(const char *bucket, hd_error *err)
+{
+    HD_AUTO(url) hd_url root = {0};
+    HD_AUTO(text)
+    char *user = hd_url_parse(bucket, &root, err) < 0 ? NULL : hd_hdfs_user(&root, err);
+    return user ? hd_format("%suser/%s", bucket, user) : NULL;
+}
+
 char *hd_hadoop_default_store(hd_error *err)
 {
-    HD_AUTO(text) char *home = hd_hdfs_home(err);
+    HD_AUTO(text) char *bucket = hd_hadoop_default_bucket();
+    HD_AUTO(text) char *home = bucket ? home_in_bucket(bucket, err) : hd_hdfs_home(err);
     return home ? hd_format("%s/.howdah", home) : NULL;
 }

@@ -23,20 +23,20 @@ int hd_yarn_check(hd_job *job, hd_error *err)
     return hd_launch_context_check(job, err) < 0 ? -1 : hd_yarn_check_job(job, err);
 }
 
-static int publish_on_hdfs(const hd_job *job, hd_runtime *runtime, hd_error *err)
+static int publish_on_cluster(const hd_job *job, hd_runtime *runtime, hd_error *err)
 {
-    bool on_hdfs = hd_yarn_can_localize(job->store);
-    HD_AUTO(text) char *store = on_hdfs ? hd_copy(job->store) : hd_hadoop_default_store(err);
+    bool in_store = hd_yarn_can_localize(job->store);
+    HD_AUTO(text) char *store = in_store ? hd_copy(job->store) : hd_hadoop_default_store(err);
     if (!store)
         return hd_wrap(err, "putting Howdah on HDFS");
     /* A gc of the default store would not know of this run. */
-    HD_AUTO(text) char *dir = hd_format("%s/%sruntimes", store, on_hdfs ? "" : "other-");
+    HD_AUTO(text) char *dir = hd_format("%s/%sruntimes", store, in_store ? "" : "other-");
     return hd_runtime_publish(dir, runtime, err);
 }
 
 static int publish_runtime(const hd_job *job, hd_runtime *runtime, hd_error *err)
 {
-    if (publish_on_hdfs(job, runtime, err) == 0)
+    if (publish_on_cluster(job, runtime, err) == 0)
         return 0;
     /* This machine may reach HDFS only through the store's gateway, which NodeManagers can fetch
      * from too. With Kerberos, the run would still need tokens from a NameNode. */
