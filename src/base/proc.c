@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -81,6 +82,13 @@ char *hd_proc_read_program(pid_t pid)
     char target[PATH_MAX];
     ssize_t len = readlink(link, target, sizeof target);
     return len > 0 ? hd_copy_part(target, len) : NULL;
+}
+
+bool hd_proc_reads_pipe(pid_t pid)
+{
+    HD_AUTO(text) char *input = hd_format("/proc/%d/fd/0", pid);
+    struct stat info;
+    return stat(input, &info) == 0 && S_ISFIFO(info.st_mode);
 }
 
 int64_t hd_proc_oom_kills(void)

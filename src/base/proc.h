@@ -47,6 +47,9 @@ typedef struct {
 
 bool hd_proc_read_signal(pid_t pid, pid_t thread, int signal, hd_proc_signal *state);
 
+/* Whether its standard input is a pipe. */
+bool hd_proc_reads_pipe(pid_t pid);
+
 bool hd_proc_has_open(pid_t pid, const char *path);
 
 /* Returns the flags with which the process has the file open for writing, or -1 if it does not. */

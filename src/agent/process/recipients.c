@@ -72,6 +72,8 @@ void hd_recipients_sort_out(hd_recipient *processes, size_t count, int signal)
     for (size_t i = 0; i < count; i++) {
         processes[i].waits =
             !members[i].leads && (members[i].is_below_handler || (script_handles && i > 0));
+        processes[i].filters = processes[i].waits && !members[i].is_below_handler &&
+                               hd_proc_reads_pipe(processes[i].pid);
         hd_strings_clear(&members[i].command);
     }
 }

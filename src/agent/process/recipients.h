@@ -12,6 +12,7 @@ typedef struct {
     bool handles; /* it has a handler for the signal, and is not a shell, whose trap waits */
     bool catches; /* it has a handler or a trap */
     bool waits;   /* it works for a process that handles the signal */
+    bool filters; /* it waits, and is later in a pipeline, so it ends with its input */
 } hd_recipient;
 
 /* Fills in all but the pids. A process comes after its parent, if that is among them. */

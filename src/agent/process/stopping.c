@@ -8,6 +8,8 @@
 
 /* How much of the grace time is kept for the processes that waited for their script. */
 enum { LAST_GRACE_MS = 1000 };
+/* For a `tee` to pass on the last lines of a script that has exited. */
+enum { FILTER_MS = 2000 };
 
 struct hd_stopper {
     hd_child *child;
@@ -71,14 +73,24 @@ static bool is_alive(hd_process_tree tree, pid_t pid)
 
 static void terminate_the_rest(hd_stopper *stopper, hd_process_tree tree, int64_t now_ms)
 {
-    const hd_recipient *first = stopper->recipients, *end = first + stopper->count;
+    hd_recipient *first = stopper->recipients, *end = first + stopper->count;
     for (const hd_recipient *one = first; one < end && now_ms < stopper->wait_until_ms; one++)
         if (!one->waits && one->handles && is_alive(tree, one->pid))
             return;
-    for (const hd_recipient *one = first; one < end; one++)
-        if (one->waits && is_alive(tree, one->pid))
-            hd_process_send_signal(one->pid, SIGTERM);
-    free(HD_TAKE(stopper->recipients));
+    stopper->wait_until_ms = HD_MIN(stopper->wait_until_ms, now_ms + FILTER_MS);
+    bool some_wait = false;
+    for (hd_recipient *one = first; one < end; one++) {
+        if (!one->waits || !is_alive(tree, one->pid))
+            continue;
+        if (one->filters && now_ms < stopper->wait_until_ms) {
+            some_wait = true;
+            continue;
+        }
+        hd_process_send_signal(one->pid, SIGTERM);
+        one->waits = one->handles = false;
+    }
+    if (!some_wait)
+        free(HD_TAKE(stopper->recipients));
 }
 
 /* The group is signalled as one, which also reaches a process that was forked after the scan. */

@@ -28,6 +28,7 @@ WRAPPERS = {
     "shell": "python train.py fork; echo after",
     "trap": "trap 'echo trapped' TERM; python train.py fork",
     "tee": "python train.py fork | tee copy",
+    "slow filter": "python train.py fork | while read line; do sleep 0.3; echo $line; done",
     "python": "exec python wrapper.py",
 }
 
