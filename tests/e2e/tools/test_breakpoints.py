@@ -149,6 +149,20 @@ def test_input_that_cannot_be_given_is_refused(howdah, words, complaint):
     assert complaint in howdah(*words, "cat", status=2).stderr
 
 
+@pytest.mark.full
+@pytest.mark.timeout(500)
+def test_input_whose_client_is_gone_is_never_taken_for_the_whole(howdah, on_hosts):
+    with on_hosts():
+        flags = ["--on", "hosts", "--stdin", "worker-0"]
+        client = howdah.start("run", *flags, "sh", "-c", "cat; echo whole", stdin=subprocess.PIPE)
+        print("part", file=client.stdin, flush=True)
+        assert client.stdout.readline() == "[worker-0] part\n"
+        client.kill()
+        run = howdah.json("attach", status=125, timeout=400)
+    assert "worker-0 lacks the rest of its input" in run["cause"]["message"]
+    assert howdah("logs").stdout == "[worker-0] part\n"
+
+
 def test_input_and_a_breakpoint_outlast_a_coordinator(howdah, on_hosts):
     script = """
         import hashlib, sys
