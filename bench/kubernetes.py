@@ -19,7 +19,17 @@ import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from measure import HOWDAH, ROOT, cluster, medians, print_machine, print_table, tools, verdict
+from measure import (
+    HOWDAH,
+    ROOT,
+    cluster,
+    medians,
+    print_machine,
+    print_table,
+    tools,
+    verdict,
+    wait_for,
+)
 
 sys.path.append(str(ROOT / "scripts/cluster"))
 import kubernetes_image
@@ -38,14 +48,6 @@ RESTRICTED = {
     "seccompProfile": {"type": "RuntimeDefault"},
 }
 LAYER = "application/vnd.oci.image.layer.v1.tar+gzip"
-
-
-def wait_for(condition: Callable[[], object], pause: float) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(pause)
 
 
 class Stage:

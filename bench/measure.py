@@ -35,6 +35,14 @@ def cluster(name: str, folder: Path, options: Mapping[str, str]) -> Iterator[dic
         subprocess.run([*dev, "down"], env=env, check=True)
 
 
+def wait_for(condition: Callable[[], object], pause: float) -> None:
+    deadline = time.monotonic() + 300
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError
+        time.sleep(pause)
+
+
 def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()

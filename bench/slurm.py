@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from measure import HOWDAH, cluster, print_machine, print_table, tools, verdict
+from measure import HOWDAH, cluster, print_machine, print_table, tools, verdict, wait_for
 
 COUNT = 4
 PATIENCE_SECONDS = 120
@@ -27,14 +27,6 @@ job = executor.submit(submitit.helpers.CommandFunction(command, verbose=False))
 while not all(job.task(i).paths.result_pickle.exists() for i in range(int(count))):
     time.sleep(0.005)
 """
-
-
-def wait_for(condition: Callable[[], object], pause: float) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(pause)
 
 
 class Stage:
