@@ -90,6 +90,12 @@ static bool is_nonstop(const hd_watch *watch, int64_t now_ms)
     return false;
 }
 
+static bool is_in_a_save(hd_watch *watch, int64_t now_ms)
+{
+    return hd_writers_are_saving(watch, now_ms) ||
+           (hd_writers_find_reopened(watch, now_ms) && hd_writers_are_saving(watch, now_ms));
+}
+
 /* True if it has caught the tasks between two saves. */
 static bool try_suspending(hd_syncer *self, int64_t waited_ms)
 {
@@ -98,7 +104,7 @@ static bool try_suspending(hd_syncer *self, int64_t waited_ms)
     hd_clock_sleep_ms(1);
     look(self);
     int64_t now_ms = hd_clock_steady_ms();
-    if (settled_ms(self->watch, waited_ms) <= now_ms && !hd_writers_are_saving(self->watch, now_ms))
+    if (settled_ms(self->watch, waited_ms) <= now_ms && !is_in_a_save(self->watch, now_ms))
         return true;
     hd_sending_resume_tasks(self);
     return false;
@@ -116,7 +122,7 @@ void hd_sending_probe(hd_syncer *self)
         json_array_size(self->groups) &&
         (self->request->keep.suspends ? now_ms - written_ms < HD_LONGEST_SAVE_MS
                                       : waited_ms > SUSPEND_AFTER_MS && is_nonstop(watch, now_ms));
-    bool is_saving = left_ms <= 0 && hd_writers_are_saving(watch, now_ms);
+    bool is_saving = left_ms <= 0 && is_in_a_save(watch, now_ms);
     bool samples = suspends && waited_ms > SAMPLE_AFTER_MS && now_ms - written_ms < SAMPLE_MS;
     if (left_ms > 0 || (is_saving && !samples) || (suspends && !try_suspending(self, waited_ms))) {
         hd_syncer_review_in(self, watch->lacks_watches ? LOOK_AGAIN_MS + watch->scan_took_ms

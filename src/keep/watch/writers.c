@@ -88,3 +88,17 @@ bool hd_writers_are_saving(hd_watch *watch, int64_t now_ms)
     }
     return is_saving;
 }
+
+bool hd_writers_find_reopened(hd_watch *watch, int64_t now_ms)
+{
+    bool found = false;
+    EACH_INDEXED (watch->index.dirty, file) {
+        bool is_suspect = !file->size || now_ms - file->closed_ms < HD_SHORTEST_PAUSE_MS;
+        if (!S_ISREG(file->mode) || file->opened_ms || file->is_log || !is_suspect ||
+            !hd_writer_has_open(&watch->index, file))
+            continue;
+        file->is_overwritten = found = true;
+        file->opened_ms = now_ms;
+    }
+    return found;
+}

@@ -17,6 +17,11 @@ void hd_writer_review(hd_watch *watch, hd_indexed *file, int64_t now_ms);
 /* Reviews all that are open. True if one of them is part of a save. */
 bool hd_writers_are_saving(hd_watch *watch, int64_t now_ms);
 
+/* The kernel changes a file before it sends the event, and a busy disk can stall a truncation in
+ * between. So a file may seem closed and yet show the start of its next write. This asks about
+ * those that may, and is true if it finds one open. */
+bool hd_writers_find_reopened(hd_watch *watch, int64_t now_ms);
+
 /* earlier.c: the watch's copies of small files. */
 
 /* Call it when the file has just been written whole. */

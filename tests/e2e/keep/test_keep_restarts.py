@@ -232,6 +232,21 @@ def test_a_script_that_saves_without_pause_gets_whole_snapshots(howdah, step_s):
     howdah("stop", "last")
 
 
+def test_a_file_whose_next_write_has_sent_no_event_yet_is_not_taken_for_whole(howdah):
+    """The watcher sees this when a busy disk stalls the truncation of a file that is saved again."""
+    script = """
+        open("last.pt", "w").close()
+        with open("last.pt", "r+") as file:
+            time.sleep(3)
+            file.write("whole")
+        time.sleep(600)
+    """
+    howdah(*job(howdah, script, "--detach"))
+    wait_for_snapshot(howdah, "last.pt")
+    assert fetched(howdah) == {"last.pt": "whole"}
+    howdah("stop", "last")
+
+
 def limited(howdah, words, setup):
     """Runs the job in namespaces of its own, after a shell command there."""
     wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", f'{setup} && exec "$@"', "sh"]
