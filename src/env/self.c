@@ -86,8 +86,7 @@ int hd_self_plan(hd_plan *plan, hd_error *err)
 {
     HD_AUTO(text) char *self = hd_self_path(err);
     if (!self || hd_walk(plan, self, PROGRAM, &(hd_leave_out){0}, err) < 0 ||
-        hd_elf_set_rpath(&plan->items[0], RPATH, err) < 0 ||
-        add_late_libraries(plan, err) < 0)
+        hd_elf_set_rpath(&plan->items[0], RPATH, err) < 0 || add_late_libraries(plan, err) < 0)
         return -1;
     /* Libraries below the prefix are taken to be in the plan already, so it covers no others. */
     hd_strings_add(&plan->prefixes, self);

@@ -17,6 +17,8 @@ static inline void choose_seeds(int argc, char **argv, uint64_t usual_count)
 
 static inline size_t random_below(size_t limit)
 {
+    if (!limit)
+        abort();
     return nrand48(rng) % limit;
 }
 

@@ -233,7 +233,7 @@ def test_a_script_that_saves_without_pause_gets_whole_snapshots(howdah, step_s):
 
 
 def test_a_file_whose_next_write_has_sent_no_event_yet_is_not_taken_for_whole(howdah):
-    """The watcher sees this when a busy disk stalls the truncation of a file that is saved again."""
+    """The watcher sees this when a busy disk stalls a truncation."""
     script = """
         open("last.pt", "w").close()
         with open("last.pt", "r+") as file:
