@@ -113,13 +113,13 @@ class Howdah:
         path.write_text(textwrap.dedent(text).lstrip("\n"))
         return path
 
-    def processes(self, name=None):
+    def processes(self, name=None, other_than=None):
         """The live processes that this test started, however they were re-parented."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 is_ours = process.environ().get("TEST_MARK") == self.mark
-                if is_ours and name in (None, process.name()):
+                if is_ours and name in (None, process.name()) and process.name() != other_than:
                     found.append(process)
         return found
 

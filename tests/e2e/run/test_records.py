@@ -127,7 +127,7 @@ def test_stop_waits_until_nothing_is_left(howdah):
     run = howdah.json("run", "--detach", *sh(script))["id"]
     wait_for((howdah.cwd / "up").exists)
     assert howdah.json("stop", run)["status"] == "stopped"
-    assert not [p for p in howdah.processes() if p.name() != "howdah-coord"]
+    assert not howdah.processes(other_than="howdah-coord")
     assert howdah("logs").stdout == "[worker-0] saved\n"
     assert "had already ended" in howdah("stop", run).stderr
 

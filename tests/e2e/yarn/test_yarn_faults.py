@@ -23,7 +23,7 @@ def kill(processes):
 
 
 def tasks_left(howdah):
-    return [process for process in howdah.processes() if process.name() != "howdah"]
+    return howdah.processes(other_than="howdah")
 
 
 def assert_counted_once(text, task):
