@@ -109,7 +109,14 @@ class Stage(NamedTuple):
 
 STAGES = [
     Stage("README", "./dev demo", before=f"cd {ROOT}", swap={"./dev test": "./dev test --co"}),
-    Stage("README", "howdah ui", "yarn", "tensorboard", shows="best"),
+    Stage(
+        "README",
+        "howdah ui",
+        "yarn",
+        "tensorboard",
+        """echo 'open("model.pt", "w").write("weights")' >>train.py""",
+        shows="fetched 1 file",
+    ),
     Stage("quickstart", "howdah show", python="trainers", before=TRAINER, shows="held-out loss"),
     Stage("quickstart", "howdah attach", "slurm", "trainers", TRAINER, shows="held-out loss"),
     Stage(
