@@ -32,11 +32,17 @@ static int by_host_then_time(const void *left, const void *right)
                                      ?: compare(a->slot, b->slot) ?: compare(a->proc, b->proc);
 }
 
+/* An engine that fails takes its slots with it, and their links may close before it says so. */
+static int weight(const hd_fault *fault)
+{
+    return from_outside(fault) + (fault->kind == HD_FAULT_ENGINE);
+}
+
 static int by_likelihood(const void *left, const void *right)
 {
     const hd_fault *a = left, *b = right;
-    return compare(from_outside(b), from_outside(a)) ?: compare(a->seen_ms, b->seen_ms)
-                                                     ?: by_host_then_time(a, b);
+    return compare(weight(b), weight(a)) ?: compare(a->seen_ms, b->seen_ms)
+                                         ?: by_host_then_time(a, b);
 }
 
 static void keep(hd_fault *faults, size_t *kept, size_t index)

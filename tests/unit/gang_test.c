@@ -304,6 +304,15 @@ TEST(a_lost_slot_is_replaced_alone_where_the_engine_can)
     }
 }
 
+TEST(an_engine_that_fails_is_blamed_before_the_slots_that_went_with_it)
+{
+    HD_AUTO(rig) rig r = running("{command: x, instances: 2}");
+    lose(&r, 1, HD_FAULT_LOST);
+    pass(&r, 200);
+    report(&r, -1, (hd_fault){HD_FAULT_ENGINE, .proc = -1, .host = -1});
+    assert_int_equal(cause(&r).kind, HD_FAULT_ENGINE);
+}
+
 TEST(a_slot_that_was_given_notice_drains_and_is_then_replaced)
 {
     HD_AUTO(rig) rig r = running("{command: x, instances: 3}");
@@ -530,6 +539,7 @@ int main(void)
         cmocka_unit_test(restarts_are_warm_and_back_off_only_after_quick_failures),
         cmocka_unit_test(an_attempt_that_made_progress_gets_no_back_off),
         cmocka_unit_test(a_lost_slot_is_replaced_alone_where_the_engine_can),
+        cmocka_unit_test(an_engine_that_fails_is_blamed_before_the_slots_that_went_with_it),
         cmocka_unit_test(a_slot_that_was_given_notice_drains_and_is_then_replaced),
         cmocka_unit_test(an_engines_own_retry_counts_as_an_attempt),
         cmocka_unit_test(slots_are_kept_until_outputs_are_saved),
