@@ -276,6 +276,8 @@ int hd_kept_publish(const hd_kept_place *place, hd_snapshot *snapshot, int64_t e
     HD_AUTO(publishing) publishing self = {place, publisher};
     if (!snapshot->number)
         return 0;
+    if (hd_snapshot_check_epoch(place, snapshot, err) < 0)
+        return -1;
     if (place_all(&self, snapshot, err) < 0) {
         /* Part of a data set may have filled the store. */
         if (!hd_kept_is_full(err) || hd_kept_sweep(place, &snapshot->tree, NULL, err) < 0)

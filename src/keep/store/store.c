@@ -133,15 +133,27 @@ static int refuse_deposed(hd_error *err)
     return -1;
 }
 
+static int check_epoch(const hd_fs_listing *all, const hd_snapshot *snapshot, hd_error *err)
+{
+    int64_t next_epoch = HD_FIRST_OF_EPOCH((snapshot->number >> 32) + 1);
+    return all->count && number_of(&all->entries[all->count - 1]) >= next_epoch
+               ? refuse_deposed(err)
+               : 0;
+}
+
+int hd_snapshot_check_epoch(const hd_kept_place *place, const hd_snapshot *snapshot, hd_error *err)
+{
+    HD_AUTO(listing) hd_fs_listing all = {0};
+    return list_snapshots(place, &all, err) < 0 ? -1 : check_epoch(&all, snapshot, err);
+}
+
 int hd_snapshot_commit(const hd_kept_place *place, hd_snapshot *snapshot, int64_t epoch,
                        hd_error *err)
 {
     HD_AUTO(listing) hd_fs_listing all = {0};
-    if (write_next(place, snapshot, epoch, err) < 0 || list_snapshots(place, &all, err) < 0)
+    if (write_next(place, snapshot, epoch, err) < 0 || list_snapshots(place, &all, err) < 0 ||
+        check_epoch(&all, snapshot, err) < 0)
         return -1;
-    if (all.count &&
-        number_of(&all.entries[all.count - 1]) >= HD_FIRST_OF_EPOCH((snapshot->number >> 32) + 1))
-        return refuse_deposed(err);
     for (size_t i = 0; i < all.count; i++) {
         HD_AUTO(text) char *url = snapshot_url(place, number_of(&all.entries[i]));
         hd_error ignored; /* the next commit tries again */

@@ -35,6 +35,9 @@ void hd_drop_snapshot(hd_snapshot *snapshot);
 /* Loads the latest snapshot, or an empty one if there is none. */
 int hd_snapshot_load(const hd_kept_place *place, hd_snapshot *snapshot, hd_error *err);
 
+/* The cause is ESTALE if an epoch after this snapshot's has one. */
+int hd_snapshot_check_epoch(const hd_kept_place *place, const hd_snapshot *snapshot, hd_error *err);
+
 /* Stores it under the next number of this epoch, and removes earlier ones. The cause is ESTALE if
  * a later epoch has one. */
 int hd_snapshot_commit(const hd_kept_place *place, hd_snapshot *snapshot, int64_t epoch,
