@@ -65,14 +65,25 @@ class Proxy:
     def matching(self, pattern):
         return [request for request in self.requests if re.search(pattern, request)]
 
+    def listen(self, upstream, port):
+        server = Listener(("127.0.0.1", port), Relay)
+        server.proxy, server.upstream = self, upstream
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        self.listeners[upstream] = server
+
+    @contextlib.contextmanager
+    def refusing(self):
+        """Closes its ports to new connections."""
+        self.close()
+        yield
+        for upstream, server in self.listeners.items():
+            self.listen(upstream, server.server_port)
+
     def address_for(self, upstream):
         """The "host:port" that leads to this one. Redirects are led through the proxy too."""
         with self.lock:
             if upstream not in self.listeners:
-                server = Listener(("127.0.0.1", 0), Relay)
-                server.proxy, server.upstream = self, upstream
-                threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-                self.listeners[upstream] = server
+                self.listen(upstream, 0)
             return f"127.0.0.1:{self.listeners[upstream].server_port}"
 
     def fault_for(self, request, headers):

@@ -1,15 +1,20 @@
 #include "agent/workspace/workspace.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "agent/process/subprocess_job.h"
 #include "agent/workspace/pyenv.h"
 #include "agent/workspace/workdir.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/path.h"
 #include "env/layer/manifest.h"
 #include "env/scan/editable.h"
+#include "fs/http/retry.h"
 #include "job/attachment.h"
+
+enum { RETRY_MS = 500 };
 
 struct hd_workspace {
     const hd_agent_node *node;
@@ -67,9 +72,8 @@ static int hold_all(hd_workspace *self, hd_error *err)
     return 0;
 }
 
-static json_t *localize(void *context, hd_error *err)
+static json_t *try_localizing(const hd_workspace *self, hd_error *err)
 {
-    const hd_workspace *self = context;
     const hd_job *job = self->node->job;
     HD_AUTO(cache) hd_cache *cache = hd_cache_open(err);
     if (!cache)
@@ -88,6 +92,20 @@ static json_t *localize(void *context, hd_error *err)
         return NULL;
     return json_pack("{s:o, s:o*, s:o*}", "dir", hd_json_string(dir), "pyenv", pyenv, "placed",
                      dir && !self->node->remote ? hd_workdir_survey(dir) : NULL);
+}
+
+/* A filesystem soon gives up on an address that has never answered. The client has just used the
+ * store, though, so here a refusal is more likely an outage than a mistake. */
+static json_t *localize(void *context, hd_error *err)
+{
+    int64_t began_ms = hd_clock_steady_ms(), patience_ms;
+    if (hd_retry_patience(&patience_ms, err) < 0)
+        return NULL;
+    json_t *result;
+    while (!(result = try_localizing(context, err)) && err->cause == EAGAIN &&
+           hd_clock_steady_ms() - began_ms < patience_ms)
+        hd_clock_sleep_ms(RETRY_MS);
+    return result;
 }
 
 static void on_localized(void *context, const json_t *result, const hd_error *problem)

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import time
 
 import pytest
 from keeping import fetched, job, kill_run, meet, stored, told, wait_for_snapshot
@@ -219,3 +221,47 @@ def test_a_coordinator_may_be_replaced_at_any_moment(
         wait_for(lambda: not howdah.processes(), 60)
     assert told(output) == ([] if moment == "publishing" else [files] * 2)
     assert fetched(howdah) == stored(howdah, f"{howdah.show()['dir']}/outputs") == files
+
+
+@pytest.mark.full
+@needs_s3
+def test_a_coordinator_that_wakes_puts_none_of_its_older_files_in_place(howdah, s3, on_hosts):
+    howdah.env["HOWDAH_STORE"] = str(s3)
+    script = """
+        put("step-1/done", "")
+        wait("replaced")
+        shutil.rmtree("step-1")
+        put("step-2/done", "")
+    """
+    with on_hosts() as hosts:
+        client = howdah.start(*job(howdah, script, "--on", "hosts"))
+        wait_for_snapshot(howdah, "step-1/done")
+        (uploader,) = howdah.processes("howdah-upload")  # which would tell it of its successor
+        first = howdah.processes("howdah-commit") + howdah.processes("howdah-coord")
+        for process in uploader, *first:
+            process.suspend()
+        hosts.abandon_coordinator()
+        (meet(howdah) / "replaced").touch()
+        assert client.wait(120) == 0
+        wait_for(lambda: hosts.is_over, 60)
+        for process in first:
+            process.resume()
+        (journal,) = hosts.folder.glob("head/am0/**/events.jsonl")
+        wait_for(lambda: re.search('"finished"|cannot be saved', journal.read_text()), 60)
+    assert stored(howdah, f"{howdah.show()['dir']}/outputs") == {"step-2/done": ""}
+
+
+@needs_s3
+@pytest.mark.wide
+def test_a_node_outwaits_a_store_that_refuses_its_first_connection(howdah, s3, proxy, on_hosts):
+    howdah.env["HOWDAH_STORE"] = str(s3.behind(proxy))
+    with on_hosts() as hosts:
+        hosts.room = 0
+        client = howdah.start(*job(howdah, "put('model.pt', 'whole')", "--on", "hosts"))
+        wait_for(hosts.wanted)
+        with proxy.refusing():
+            hosts.room = 1
+            wait_for(lambda: howdah.processes("howdah-unpack"))
+            time.sleep(3)  # longer than an address that has never answered is tried
+        assert client.wait(120) == 0
+    assert fetched(howdah) == {"model.pt": "whole"}
