@@ -32,8 +32,12 @@ def adopt(howdah, monkeypatch):
 def on(engine, adopt):
     """The options that select the engine. On a cluster, the tests' own environment is shipped."""
     adopt()
-    hosts = {"hostfile": engine.cluster.hostfile} if engine.name == "ssh" else {}
-    return {"on": engine.name} | hosts | ({"memory": "512m"} if engine.cluster else {})
+    options = {"on": engine.name} | ({"memory": "512m"} if engine.cluster else {})
+    if engine.name == "ssh":
+        options["hostfile"] = engine.cluster.hostfile
+    if engine.name == "kubernetes":
+        options["image"] = engine.cluster.variables["HOWDAH_TEST_IMAGE"]
+    return options
 
 
 @pytest.fixture
