@@ -179,6 +179,8 @@ TEST(a_host_on_which_three_attempts_failed_is_given_up)
                            HD_MESSAGE(HD_MSG_ATTEMPT_CLOSED, .end = {cause, .restarts = true}));
     }
     assert_string_equal(last_call(), "avoid host");
+    assert_int_equal(rig.heard->kind, HD_MSG_JOINED);
+    hd_slot_pool_apply(rig.pool, HD_MESSAGE(HD_MSG_SAVED));
     assert_int_equal(rig.heard->fault.kind, HD_FAULT_PREEMPTED);
 }
 

@@ -37,6 +37,7 @@ struct hd_slot_pool {
     slot_state **slots; /* by the pool's */
     int *grants;        /* the same: how many it has had */
     hd_hosts *hosts;
+    int host_to_leave; /* once the attempt's files are saved; or -1 */
     json_t *shared; /* name to bytes */
 };
 
@@ -56,6 +57,7 @@ hd_slot_pool *hd_slot_pool_new(const hd_job *job, const hd_engine *engine, hd_re
                            .slots = hd_alloc(size, sizeof(slot_state *)),
                            .grants = hd_alloc(size, sizeof(int)),
                            .hosts = hd_hosts_new(),
+                           .host_to_leave = -1,
                            .shared = hd_must(json_object())};
     EACH_SLOT (slot) {
         self->states[slot] = (slot_state){self, slot, .host = -1, .silent_beats = NOT_EXPECTED};
@@ -406,13 +408,20 @@ static bool count_failure(hd_slot_pool *self, int host, hd_fault_kind kind)
 
 static void note_failed_attempt(hd_slot_pool *self, const json_t *cause)
 {
-    const char *name = hd_json_text(cause, "host", NULL);
-    int host = hd_hosts_number(self->hosts, name);
-    if (!count_failure(self, host, hd_fault_kind_named(hd_json_text(cause, "kind", ""))) ||
-        !self->is_active)
+    int host = hd_hosts_number(self->hosts, hd_json_text(cause, "host", NULL));
+    if (count_failure(self, host, hd_fault_kind_named(hd_json_text(cause, "kind", ""))))
+        self->host_to_leave = host;
+}
+
+/* Not before its slots have sent their files, or the run would go back to the last snapshot. */
+static void leave_failing_host(hd_slot_pool *self)
+{
+    int host = self->host_to_leave;
+    self->host_to_leave = -1;
+    if (host < 0 || !self->is_active)
         return;
     hd_recorder_warn(self->recorder, "attempts keep failing on %s, so the run moves off that node",
-                     name);
+                     hd_hosts_name(self->hosts, host));
     EACH_SLOT (slot)
         if (self->slots[slot]->host == host)
             hd_slot_pool_lose(self, slot, HD_FAULT_PREEMPTED, "was moved");
@@ -435,6 +444,8 @@ void hd_slot_pool_apply(hd_slot_pool *self, const hd_message *event)
         self->engine->observe(self->engine_state, event);
     if (event->kind == HD_MSG_ATTEMPT_CLOSED && event->end.restarts)
         note_failed_attempt(self, event->end.cause);
+    if (event->kind == HD_MSG_SAVED && event->slot < 0 && !event->saved.message)
+        leave_failing_host(self);
     if (event->kind == HD_MSG_LOST && event->slot >= 0 && event->fault.kind == HD_FAULT_UNHEALTHY)
         note_failed_check(self, event);
     if (event->kind != HD_MSG_PLACED && event->kind != HD_MSG_JOINED)

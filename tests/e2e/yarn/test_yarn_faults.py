@@ -237,11 +237,13 @@ class TestOnAClusterOfTheirOwn:
     def test_a_node_on_which_attempts_keep_failing_is_avoided(self, howdah, yarn, tmp_path):
         script = f"""
             [ -e {tmp_path}/bad ] || echo "$NM_HOST" > {tmp_path}/bad
-            [ "$NM_HOST" != "$(cat {tmp_path}/bad)" ]
+            touch saved-$HOWDAH_ATTEMPT
+            [ "$NM_HOST" != "$(cat {tmp_path}/bad)" ] && echo saved-*
         """
         done = howdah("run", *sh(script, "--restarts", 5))
         bad = (tmp_path / "bad").read_text().strip()
         assert f"attempts keep failing on {bad}" in done.stderr
+        assert done.stdout == "[worker-0] saved-0 saved-1 saved-2 saved-3\n"
         run = howdah.show()
         assert [cause["host"] for cause in run["restarts"]] == [bad] * 3
         assert run["tasks"][0]["host"] != bad
