@@ -38,7 +38,7 @@ struct hd_slot_pool {
     int *grants;        /* the same: how many it has had */
     hd_hosts *hosts;
     int host_to_leave; /* once the attempt's files are saved; or -1 */
-    json_t *shared; /* name to bytes */
+    json_t *shared;    /* name to bytes */
 };
 
 #define EACH_SLOT(slot) for (int(slot) = 0; (slot) < self->size; (slot)++)
