@@ -81,7 +81,7 @@ class Stage:
     def seconds_to(self, lines: str, start: float) -> float:
         times = [float(line.split()[-1]) for line in lines.splitlines()]
         assert len(times) == COUNT, lines
-        wait_for(lambda: not self.kubectl("get", "pods", "-oname"), 0.5)
+        wait_for(lambda: not self.kubectl("get", "pods", "-oname"), 0.5, PATIENCE_SECONDS)
         return max(times) - start
 
     def howdah(self, *words: str | Path) -> str:
@@ -167,7 +167,7 @@ def registry(stage: Stage) -> Iterator[Callable[[str, str, bytes, str], str]]:
     ):
         try:
             probe = ("GET", f"http://{REGISTRY}/v2/", b"", "")
-            wait_for(lambda: not inside.submit(send, *probe).exception(), 0.1)
+            wait_for(lambda: not inside.submit(send, *probe).exception(), 0.1, PATIENCE_SECONDS)
             yield lambda *call: inside.submit(send, *call).result()
         finally:
             server.kill()

@@ -35,8 +35,8 @@ def cluster(name: str, folder: Path, options: Mapping[str, str]) -> Iterator[dic
         subprocess.run([*dev, "down"], env=env, check=True)
 
 
-def wait_for(condition: Callable[[], object], pause: float) -> None:
-    deadline = time.monotonic() + 300
+def wait_for(condition: Callable[[], object], pause: float, patience: float) -> None:
+    deadline = time.monotonic() + patience
     while not condition():
         if time.monotonic() > deadline:
             raise TimeoutError

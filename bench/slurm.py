@@ -60,7 +60,7 @@ class Stage:
         """Not with `sbatch --wait`, which looks only every few seconds."""
         self.done.unlink(missing_ok=True)
         self.call("sbatch", "-n", str(COUNT), "--wrap", f"srun {self.task} && : >{self.done}")
-        wait_for(self.done.exists, 0.005)
+        wait_for(self.done.exists, 0.005, PATIENCE_SECONDS)
 
     def submitit(self) -> None:
         self.call(self.python, "-c", SUBMITIT_CLIENT, self.folder / "logs", str(COUNT), self.task)
@@ -73,7 +73,7 @@ class Stage:
         launch()
         end = time.time()
         # Also after the last launch: a job that outlives its cluster never ends.
-        wait_for(lambda: not self.call("squeue", "--noheader"), 0.1)
+        wait_for(lambda: not self.call("squeue", "--noheader"), 0.1, PATIENCE_SECONDS)
         marks = list(map(float, self.marks.read_text().split()))
         if len(marks) != COUNT:
             raise SystemExit(f"{len(marks)} tasks ran, not {COUNT}")

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
-from measure import HOWDAH, ROOT, cluster, print_machine, print_table, tools, verdict
+from measure import HOWDAH, ROOT, cluster, print_machine, print_table, tools, verdict, wait_for
 
 COUNT = 4
 PATIENCE_SECONDS = 120
@@ -31,14 +31,6 @@ CLUSTER = {
     "HOWDAH_DEV_SETTINGS": json.dumps({"yarn.node-labels.enabled": False}),
 }
 Samples = dict[tuple[str, str], list[float]]  # by launcher, and by what was measured
-
-
-def wait_for(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        time.sleep(0.05)
 
 
 class Stage:
@@ -92,7 +84,7 @@ class Stage:
         apps = (self.rest("apps?states=ACCEPTED,RUNNING")["apps"] or {}).get("app", [])
         for app in apps:
             self.rest(f"apps/{app['id']}/state?user.name={app['user']}", {"state": "KILLED"})
-        wait_for(lambda: not any(self.in_containers()))
+        wait_for(lambda: not any(self.in_containers()), 0.05, PATIENCE_SECONDS)
 
     @contextlib.contextmanager
     def running(
@@ -122,7 +114,7 @@ class Stage:
         began = time.time()
         start()
         try:
-            wait_for(lambda: self.marks.read_text().count("\n") >= COUNT)
+            wait_for(lambda: self.marks.read_text().count("\n") >= COUNT, 0.05, PATIENCE_SECONDS)
         except TimeoutError:
             sys.exit(f"the gang did not start:\n{self.log.read_text()[-3000:]}")
         return float(self.marks.read_text().splitlines()[COUNT - 1]) - began
