@@ -149,8 +149,10 @@ class Sources:
         for name in names:
             folders = start
             for part in name.split("."):
-                origin = self._lookups.setdefault((part, tuple(folders)), _source_of(part, folders))
-                if origin:
+                lookup = part, tuple(folders)
+                if lookup not in self._lookups:
+                    self._lookups[lookup] = _source_of(*lookup)
+                if origin := self._lookups[lookup]:
                     yield origin
                 inner = (os.path.join(one, part) for one in folders)
                 folders = [one for one in inner if os.path.isdir(one)]
