@@ -195,10 +195,9 @@ static bool connect_hosts(slots *self)
             is_needed[number] = true;
     }
     int logins = 0;
-    EACH_HOST(one)
-    logins += one->pid && (one->state == CONNECTING || one->state == FAILED);
-    EACH_HOST(one)
-    {
+    EACH_HOST (one)
+        logins += one->pid && (one->state == CONNECTING || one->state == FAILED);
+    EACH_HOST (one) {
         is_awaited |= is_needed[one->number] && one->state <= CONNECTING;
         bool retries = one->state == FAILED && has_waiting && !one->is_avoided &&
                        hd_clock_steady_ms() >= one->retry_ms;
@@ -245,8 +244,8 @@ HD_CALLBACK(on_due)
     slots *self = context;
     if (self->is_refused)
         return;
-    EACH_HOST(one)
-    self->placement.loads[one->number].is_closed = one->is_avoided || one->state >= DROPPED;
+    EACH_HOST (one)
+        self->placement.loads[one->number].is_closed = one->is_avoided || one->state >= DROPPED;
     hd_ssh_placement_fill(&self->placement);
     if (!self->has_begun && self->last_failed && self->last_failed->problem &&
         hd_ssh_placement_short_role(&self->placement)) {
@@ -269,8 +268,7 @@ HD_CALLBACK(on_beat)
 {
     slots *self = context;
     bool has_connected = false, has_dropped = false;
-    EACH_HOST(one)
-    {
+    EACH_HOST (one) {
         has_connected |= one->state == CONNECTED;
         has_dropped |= one->state == DROPPED;
     }
@@ -305,8 +303,7 @@ bool hd_ssh_slots_avoid(void *engine, const char *label)
     HD_AUTO(ssh_placement)
     hd_ssh_placement without = hd_ssh_placement_new(self->lent.job, &self->list);
     host *avoided = NULL;
-    EACH_HOST(one)
-    {
+    EACH_HOST (one) {
         avoided = hd_equal(label_of(one), label) ? one : avoided;
         without.loads[one->number].is_closed =
             one == avoided || one->is_avoided || one->state >= DROPPED;
@@ -327,8 +324,7 @@ void hd_ssh_slots_forward(void *engine, const char *endpoint, bool is_open)
         json_object_set_new(self->endpoints, endpoint, json_true());
     else
         json_object_del(self->endpoints, endpoint);
-    EACH_HOST(one)
-    {
+    EACH_HOST (one) {
         hd_link_send(one->link, HD_MESSAGE(is_open ? HD_MSG_SSH_LISTEN : HD_MSG_SSH_UNLISTEN,
                                            .ssh.target = endpoint));
         hd_link_flush(one->link); /* ahead of the orders that name it */
@@ -372,8 +368,8 @@ void *hd_ssh_slots_open(const hd_engine_host *lent, json_t **handle, hd_error *e
     list = (hd_ssh_hosts){0};
     scope = (hd_fs_scope){0};
     self->placement = hd_ssh_placement_new(lent->job, &self->list);
-    EACH_HOST(one)
-    *one = (host){self, (int)(one - self->hosts)};
+    EACH_HOST (one)
+        *one = (host){self, (int)(one - self->hosts)};
     hd_ssh_slots_forward(self, hd_address_endpoint(lent->address), true);
     hd_loop_after(self->beat, RETRY_MS / 2);
     *handle = hd_ssh_handle(getpid(), hd_json_text(launch_context, "scratch", ""));
@@ -386,11 +382,10 @@ void hd_ssh_slots_close(void *engine, const json_t *summary)
     (void)summary;
     slots *self = engine;
     hd_ssh_slots_tell_client(NULL);
-    EACH_HOST(one)
-    hd_link_free(one->link);
+    EACH_HOST (one)
+        hd_link_free(one->link);
     int64_t until_ms = hd_clock_steady_ms() + CLOSE_MS;
-    EACH_HOST(one)
-    {
+    EACH_HOST (one) {
         if (one->pid && one->state != DROPPED)
             hd_process_wait(one->pid, until_ms - hd_clock_steady_ms(), NULL);
         free(one->problem);

@@ -59,9 +59,9 @@ bool hd_ssh_tasks_are_gone(const hd_ssh_tasks *self)
 static bool is_supervisor(void *context, pid_t child)
 {
     const hd_ssh_tasks *self = context;
-    EACH_TASK(one)
-    if (one->pid == child)
-        return true;
+    EACH_TASK (one)
+        if (one->pid == child)
+            return true;
     return false;
 }
 
@@ -124,8 +124,7 @@ static char *explain(const task *one, int status)
 void hd_ssh_tasks_reap(hd_ssh_tasks *self)
 {
     int status;
-    EACH_TASK(one)
-    {
+    EACH_TASK (one) {
         if (one->pid && waitpid(one->pid, &status, WNOHANG) == one->pid) {
             HD_AUTO(text) char *why = explain(one, status);
             note_end(one, why);
@@ -180,13 +179,13 @@ static void end_soon(task *one, int signal)
 
 void hd_ssh_tasks_release(hd_ssh_tasks *self, int slot, int grant)
 {
-    EACH_TASK(one)
-    if (one->slot == slot && one->grant == grant)
-        end_soon(one, SIGCONT);
+    EACH_TASK (one)
+        if (one->slot == slot && one->grant == grant)
+            end_soon(one, SIGCONT);
 }
 
 void hd_ssh_tasks_terminate(hd_ssh_tasks *self)
 {
-    EACH_TASK(one)
-    end_soon(one, SIGTERM);
+    EACH_TASK (one)
+        end_soon(one, SIGTERM);
 }
