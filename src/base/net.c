@@ -254,3 +254,8 @@ int hd_net_address_toward(const char *endpoint, const char *interface, hd_addres
         return hd_fail(err, errno, NULL, "finding this machine's address");
     return 0;
 }
+
+bool hd_net_is_loopback(const char *address)
+{
+    return hd_starts_with(address, "127.") || hd_equal(address, "::1");
+}

@@ -14,6 +14,8 @@ typedef struct {
  * resolved and nothing is sent. */
 int hd_net_interface_address(const char *interface, hd_address *address, hd_error *err);
 
+bool hd_net_is_loopback(const char *address);
+
 /* The interface that holds the address, or NULL. The caller frees. */
 char *hd_net_interface_of(const char *address);
 

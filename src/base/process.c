@@ -328,3 +328,15 @@ char *hd_process_describe_end(int wait_status)
                ? hd_format("was killed by %s", hd_show_signal(WTERMSIG(wait_status)).text)
                : hd_format("exited with status %d", WEXITSTATUS(wait_status));
 }
+
+void hd_process_catch_interrupts(void (*handler)(int signal))
+{
+    struct sigaction action = {.sa_handler = handler}, hangup;
+    sigfillset(&action.sa_mask);
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGALRM, &action, NULL);
+    sigaction(SIGHUP, NULL, &hangup);
+    if (hangup.sa_handler != SIG_IGN) /* as under nohup */
+        sigaction(SIGHUP, &action, NULL);
+}

@@ -97,4 +97,8 @@ char *hd_process_describe_end(int wait_status);
 /* "SIGKILL", or "signal 40". */
 hd_short_text hd_show_signal(int signal);
 
+/* Has the handler take SIGINT, SIGTERM, SIGALRM, and SIGHUP unless that is ignored. It runs with
+ * all signals blocked, and interrupts system calls. */
+void hd_process_catch_interrupts(void (*handler)(int signal));
+
 #endif

@@ -217,3 +217,10 @@ void hd_strings_split(const char *value, hd_strings *items)
             hd_strings_add(items, trimmed);
     }
 }
+
+bool hd_is_any_of(const char *text, const char *const *words)
+{
+    while (*words && strcasecmp(*words, text) != 0)
+        words++;
+    return *words;
+}

@@ -19,6 +19,8 @@ void hd_replace(char **field, const char *text);
 
 /* NULL equals only NULL. */
 bool hd_equal(const char *a, const char *b);
+/* Whether the text is one of the words, in either case. The list ends with NULL. */
+bool hd_is_any_of(const char *text, const char *const *words);
 bool hd_starts_with(const char *text, const char *prefix);
 bool hd_ends_with(const char *text, const char *suffix);
 

@@ -125,3 +125,14 @@ void hd_fs_error_wrap(hd_error *err, const char *doing, const char *url)
         hd_hint(err, "a \"*\" is taken as it is, not as a wildcard");
     hd_wrap(err, "%s %s", doing, *shown ? shown : "\"\"");
 }
+
+int hd_fs_reading_pin(hd_fs_reading *rest, const hd_fs_entry *entry, hd_error *err)
+{
+    if (entry->is_dir)
+        return hd_fs_fail(err, EISDIR, NULL);
+    if (rest->version && entry->version != rest->version)
+        return hd_fs_refuse_changed(err);
+    rest->version = entry->version;
+    rest->file_size = entry->size;
+    return 0;
+}

@@ -101,4 +101,8 @@ void hd_fs_hide(hd_error *err, const char *secret);
                   "a %s is in the way", (by_directory) ? "directory" : "file")
 #define hd_fs_refuse_directory(err) hd_fs_fail(err, EISDIR, "add -r to take all that is in it")
 
+/* Ties the reading to this version of a file. Refuses a directory, and a version other than the one
+ * that it is tied to. */
+int hd_fs_reading_pin(hd_fs_reading *rest, const hd_fs_entry *entry, hd_error *err);
+
 #endif

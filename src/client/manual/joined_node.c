@@ -53,14 +53,7 @@ static void on_user_signal(int signal)
 
 static void catch_signals(void)
 {
-    struct sigaction action = {.sa_handler = on_interrupt}, hangup;
-    sigfillset(&action.sa_mask);
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGALRM, &action, NULL);
-    sigaction(SIGHUP, NULL, &hangup);
-    if (hangup.sa_handler != SIG_IGN) /* as under nohup */
-        sigaction(SIGHUP, &action, NULL);
+    hd_process_catch_interrupts(on_interrupt);
     struct sigaction pass_on = {.sa_handler = on_user_signal, .sa_flags = SA_RESTART};
     sigaction(SIGUSR1, &pass_on, NULL);
     sigaction(SIGUSR2, &pass_on, NULL);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/proc.h"
+#include "base/process.h"
 #include "client/follow/follow.h"
 #include "client/follow/signals.h"
 #include "client/query/describe.h"
@@ -56,18 +57,6 @@ static void on_interrupt(int signal)
     }
     alarm(1); /* from now on no write blocks for good */
     errno = saved;
-}
-
-static void catch_interrupts(void)
-{
-    struct sigaction action = {.sa_handler = on_interrupt}, hangup;
-    sigfillset(&action.sa_mask);
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    sigaction(SIGALRM, &action, NULL);
-    sigaction(SIGHUP, NULL, &hangup);
-    if (hangup.sa_handler != SIG_IGN) /* as under nohup */
-        sigaction(SIGHUP, &action, NULL);
 }
 
 typedef struct {
@@ -249,7 +238,7 @@ int hd_local_run_attached(const hd_engine *engine, const hd_launch *launch, bool
         self.inherited = hd_proc_descendants();
     if (launch_run(&self, engine, launch, err) < 0)
         return -1;
-    catch_interrupts();
+    hd_process_catch_interrupts(on_interrupt);
     hd_client_catch_signals();
     bool shown = follow_to_the_end(&self, launch, json);
     int status = conclude(&self, launch->run, json, err);

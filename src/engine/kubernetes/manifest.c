@@ -15,23 +15,16 @@ typedef struct {
     int nodes;
 } reader;
 
-static bool is_any_of(const char *text, const char *const *words)
-{
-    while (*words && strcasecmp(*words, text) != 0)
-        words++;
-    return *words;
-}
-
 static json_t *convert_scalar(const yaml_node_t *node)
 {
     const char *text = (const char *)node->data.scalar.value;
     if (node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
         return hd_json_string(text);
-    if (is_any_of(text, (const char *[]){"", "~", "null", NULL}))
+    if (hd_is_any_of(text, (const char *[]){"", "~", "null", NULL}))
         return json_null();
-    if (is_any_of(text, (const char *[]){"true", "yes", "on", NULL}))
+    if (hd_is_any_of(text, (const char *[]){"true", "yes", "on", NULL}))
         return json_true();
-    if (is_any_of(text, (const char *[]){"false", "no", "off", NULL}))
+    if (hd_is_any_of(text, (const char *[]){"false", "no", "off", NULL}))
         return json_false();
     char *end;
     errno = 0;

@@ -387,7 +387,7 @@ void hd_manual_observe(void *state, const hd_message *event)
 
 static bool is_loopback(const char *address)
 {
-    return !*address || hd_starts_with(address, "127.") || hd_equal(address, "::1");
+    return !*address || hd_net_is_loopback(address);
 }
 
 /* A node on this machine may know only its loopback address, which is of no use to the others. */

@@ -120,15 +120,7 @@ static int read_list(reader *self, const char *list, hd_error *err)
     return 0;
 }
 
-static bool is_one_of(const char *key, const char *const *names)
-{
-    for (; *names; names++)
-        if (strcasecmp(key, *names) == 0)
-            return true;
-    return false;
-}
-
-#define IS(key, ...) is_one_of(key, (const char *[]){__VA_ARGS__, NULL})
+#define IS(key, ...) hd_is_any_of(key, (const char *[]){__VA_ARGS__, NULL})
 
 static int read_setting(const char *key, const char *value, hd_ssh_host *host, int64_t *most_slots,
                         hd_error *err)

@@ -68,8 +68,7 @@ static char *own_address(void)
     hd_address address = {""};
     sscanf(hd_getenv("SSH_CONNECTION") ?: "", "%*s %*s %45s", address.text);
     HD_AUTO(text) char *interface = hd_net_interface_of(address.text);
-    bool is_loopback = hd_starts_with(address.text, "127.") || hd_equal(address.text, "::1");
-    return interface && !is_loopback ? hd_copy(address.text) : first_address();
+    return interface && !hd_net_is_loopback(address.text) ? hd_copy(address.text) : first_address();
 }
 
 static int describe_slot(hd_node_description *node, hd_job *job, const hd_run *run, hd_error *err)

@@ -179,12 +179,8 @@ static int read_file(download *load, const Hd__Hdfs__Status *status, hd_error *e
 {
     hd_fs_reading *rest = load->rest;
     hd_fs_entry entry = hd_hdfs_entry_of(status);
-    if (entry.is_dir)
-        return hd_fs_fail(err, EISDIR, NULL);
-    if (rest->version && entry.version != rest->version)
-        return hd_fs_refuse_changed(err);
-    rest->version = entry.version;
-    rest->file_size = entry.size;
+    if (hd_fs_reading_pin(rest, &entry, err) < 0)
+        return -1;
     load->striping = status->striping;
     if ((!status->encryption ||
          (load->cipher = hd_zone_cipher(load->hdfs, status->encryption, rest->offset, err))) &&

@@ -36,12 +36,8 @@ static int look_before_reading(const hd_url *url, hd_fs_reading *rest, hd_error 
     hd_fs_entry entry;
     if (hd_webhdfs_stat(url, &entry, err) < 0)
         return -1;
-    if (entry.is_dir)
-        return hd_fs_fail(err, EISDIR, NULL);
-    if (rest->version && entry.version != rest->version)
-        return hd_fs_refuse_changed(err);
-    rest->version = entry.version;
-    rest->file_size = entry.size;
+    if (hd_fs_reading_pin(rest, &entry, err) < 0)
+        return -1;
     /* OPEN refuses an offset at the end. A file that is still open may be longer than it says. */
     return rest->offset == 0 || rest->offset < entry.size;
 }
