@@ -230,6 +230,13 @@ static int fill_in(const hd_agent_context *agent, const hd_strings *words, const
     return hd_placeholders_fill(words, env, params, filled, err);
 }
 
+static void warn_of_program(const hd_agent_context *agent)
+{
+    const hd_strings *warnings = hd_program_cache_warnings(agent->node->programs);
+    for (size_t i = 0; i < warnings->count; i++)
+        hd_uplink_warn(agent->uplink, "%s", warnings->items[i]);
+}
+
 static int prepare_command(hd_child *child, const hd_env *env, command *self, hd_error *err)
 {
     const hd_agent_context *agent = child->agent;
@@ -237,6 +244,8 @@ static int prepare_command(hd_child *child, const hd_env *env, command *self, hd
     const hd_program *program = hd_program_cache_find(node->programs, agent, env, err);
     if (!program || fill_in(agent, &program->argv, env, &self->words, err) < 0)
         return -1;
+    if (child->status.proc == 0 && hd_agent_speaks_for_role(agent))
+        warn_of_program(agent);
     self->envp = hd_env_list(env);
     self->spawn = (hd_spawn){
         .program = program->path,

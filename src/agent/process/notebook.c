@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "agent/process/hooks.h"
-#include "agent/uplink/uplink.h"
 #include "base/file.h"
 #include "job/notebook/notebook.h"
 
@@ -39,18 +38,17 @@ static int write_cells(const char *dir, const json_t *cells, hd_error *err)
     return put(dir, "howdah-notebook.py", runner_source, sizeof runner_source, err);
 }
 
-static void tell_notes(const hd_agent_context *agent, const char *name, const hd_strings *notes)
+static void add_warnings(hd_strings *warnings, const char *name, const hd_strings *notes)
 {
-    if (!hd_agent_speaks_for_role(agent))
-        return;
     for (size_t i = 0; i < HD_MIN(notes->count, MOST_NOTES); i++)
-        hd_uplink_warn(agent->uplink, "%s, %s", name, notes->items[i]);
+        hd_strings_take(warnings, hd_format("%s, %s", name, notes->items[i]));
     if (notes->count > MOST_NOTES)
-        hd_uplink_warn(agent->uplink, "%s: %zu more lines are skipped", name,
-                       notes->count - MOST_NOTES);
+        hd_strings_take(
+            warnings, hd_format("%s: %zu more lines are skipped", name, notes->count - MOST_NOTES));
 }
 
-int hd_agent_convert_notebook(const hd_agent_context *agent, hd_program *program, hd_error *err)
+int hd_agent_convert_notebook(const hd_agent_context *agent, hd_program *program,
+                              hd_strings *warnings, hd_error *err)
 {
     hd_strings *argv = &program->argv;
     const char *name = argv->items[1];
@@ -63,7 +61,7 @@ int hd_agent_convert_notebook(const hd_agent_context *agent, hd_program *program
     char *dir = hd_hooks_path(agent->node, agent->role->name, "cells");
     if (!cells || write_cells(dir, cells, err) < 0)
         return -1;
-    tell_notes(agent, name, &notes);
+    add_warnings(warnings, name, &notes);
     hd_strings words = {0};
     hd_strings_add(&words, argv->items[0]);
     hd_strings_take(&words, hd_format("%s/howdah-notebook.py", dir));

@@ -13,4 +13,7 @@ void hd_program_cache_free(hd_program_cache *cache);
 const hd_program *hd_program_cache_find(hd_program_cache *cache, const hd_agent_context *agent,
                                         const hd_env *env, hd_error *err);
 
+/* What the user should know of the program that was found last, whichever slot searched first. */
+const hd_strings *hd_program_cache_warnings(const hd_program_cache *cache);
+
 #endif
