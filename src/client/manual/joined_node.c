@@ -7,6 +7,7 @@
 #include "agent/agent.h"
 #include "base/clock.h"
 #include "client/follow/follow.h"
+#include "client/follow/interrupts.h"
 #include "client/query/describe.h"
 #include "engine/own_slot.h"
 #include "engine/rendezvous.h"
@@ -14,34 +15,23 @@
 #include "keep/plan.h"
 
 enum {
-    CLOSED_READER_MS = 3000, /* a run may take this long to finish after `| head` has left */
-    SAME_INTERRUPT_MS = 20,  /* `timeout` and the like signal both us and our group */
-    BACKLOG_MS = 1000,       /* for printing, once a run that was interrupted has ended */
+    BACKLOG_MS = 1000, /* for printing, once a run that was interrupted has ended */
     ENDING_PAUSE_MS = 5,
 };
 
-/* Shared with the signal handlers. */
-static volatile sig_atomic_t interrupts, first_signal, supervisor;
+/* Shared with the signal handler. */
+static volatile sig_atomic_t supervisor;
 
 typedef struct {
     hd_meeting *meeting;
     const hd_job *job;
-    int heeded, told; /* of the interrupts */
-    int64_t reader_closed_ms;
+    int heeded;        /* of the interrupts */
     int64_t ending_ms; /* when the slot or the run ended, whichever was first */
 } node;
 
 static void on_interrupt(int signal)
 {
-    static int64_t first_ms;
-    int64_t now_ms = hd_clock_steady_ms();
-    if (signal != SIGALRM && !interrupts) {
-        interrupts = 1;
-        first_signal = signal;
-        first_ms = now_ms;
-    } else if (signal == SIGINT && now_ms - first_ms >= SAME_INTERRUPT_MS) {
-        interrupts = 2;
-    }
+    hd_interrupts_note(signal);
     alarm(1); /* from now on no write blocks for good */
 }
 
@@ -83,13 +73,9 @@ static void reap_slot(const node *self)
 /* Also called when output is blocked, so it prints nothing. */
 static void tend(node *self, int wait_ms)
 {
-    if (self->heeded != interrupts) {
-        self->heeded = interrupts;
-        ask_to_stop(self, self->heeded > 1,
-                    self->heeded > 1          ? "stopped by a second interrupt"
-                    : first_signal == SIGINT  ? "stopped by Ctrl-C"
-                    : first_signal == SIGTERM ? "stopped because its client got SIGTERM"
-                                              : "stopped because its terminal closed");
+    if (self->heeded != hd_interrupts_count()) {
+        self->heeded = hd_interrupts_count();
+        ask_to_stop(self, self->heeded > 1, hd_interrupts_reason());
     }
     reap_slot(self);
     hd_meeting_listen(self->meeting, wait_ms);
@@ -109,25 +95,10 @@ static bool is_over(const node *self)
 static bool is_impatient(void *context)
 {
     node *self = context;
-    if (!interrupts)
+    if (!hd_interrupts_count())
         return false;
     tend(self, 0);
     return is_over(self) && hd_clock_steady_ms() - self->ending_ms > BACKLOG_MS;
-}
-
-static void mind_the_user(node *self, hd_follower *follower)
-{
-    if (self->heeded == 1 && !self->told)
-        hd_follower_say(follower, "stopping; SIGKILL follows in %s, or at another Ctrl-C",
-                        hd_show_duration(self->job->grace_ms).text);
-    self->told = self->heeded;
-    if (!hd_follower_lost_reader(follower) || self->reader_closed_ms < 0)
-        return;
-    self->reader_closed_ms = self->reader_closed_ms ?: hd_clock_steady_ms();
-    if (hd_clock_steady_ms() - self->reader_closed_ms > CLOSED_READER_MS) {
-        ask_to_stop(self, false, "stopped because its output was closed");
-        self->reader_closed_ms = -1;
-    }
 }
 
 static void tell_news(const node *self, hd_follower *follower)
@@ -157,7 +128,9 @@ static bool follow_to_the_end(node *self, const hd_run *view, bool json)
                                                        : hd_follow_pause_ms(wait_ms);
         if (wait_ms) /* a restart is told after the lines that led to it */
             tell_news(self, follower);
-        mind_the_user(self, follower);
+        hd_interrupts_announce(follower, self->job->grace_ms);
+        if (hd_interrupts_take_closed_reader(follower))
+            ask_to_stop(self, false, "stopped because its output was closed");
         tend(self, hd_follower_converse(follower, wait_ms) ? 0 : wait_ms);
     }
     if (supervisor) /* its agent then ends the processes */

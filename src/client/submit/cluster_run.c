@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "base/clock.h"
+#include "client/follow/interrupts.h"
 #include "client/follow/watch.h"
 #include "client/query/describe.h"
 #include "client/query/kept.h"
@@ -12,20 +13,12 @@
 #include "client/stop.h"
 #include "fs/fs.h"
 
-enum { SAME_INTERRUPT_MS = 20, INTERRUPTS_TO_LEAVE = 3 };
-
-static volatile sig_atomic_t interrupts, first_signal;
+enum { INTERRUPTS_TO_LEAVE = 3 };
 
 static void on_interrupt(int signal)
 {
-    static int64_t last_ms;
-    /* `timeout` and the like signal both us and our group. */
-    int64_t now_ms = hd_clock_steady_ms();
-    if (!interrupts || (signal == SIGINT && now_ms - last_ms >= SAME_INTERRUPT_MS))
-        interrupts++;
-    last_ms = now_ms;
-    first_signal = first_signal ?: signal;
-    if (interrupts >= INTERRUPTS_TO_LEAVE)
+    hd_interrupts_note(signal);
+    if (hd_interrupts_count() >= INTERRUPTS_TO_LEAVE)
         _exit(HD_EXIT_STOPPED);
 }
 
@@ -41,12 +34,10 @@ typedef struct {
 static bool heed_interrupts(void *context)
 {
     submitter *self = context;
-    if (self->heeded == interrupts)
+    if (self->heeded == hd_interrupts_count())
         return false;
-    self->heeded = interrupts;
-    const char *message = self->heeded > 1         ? "stopped by a second interrupt"
-                          : first_signal == SIGINT ? "stopped by Ctrl-C"
-                                                   : "stopped because its client got SIGTERM";
+    self->heeded = hd_interrupts_count();
+    const char *message = hd_interrupts_reason();
     HD_AUTO(connection)
     hd_connection *connection =
         hd_client_ask_stop(self->run, self->heeded > 1, message, &self->problem);
@@ -84,9 +75,8 @@ static int tend(void *context, hd_follower *follower, const json_t *queued, hd_e
         HD_AUTO(text) char *words = hd_stores_words_for(self->run);
         return hd_hint(err, "try again with `howdah stop %s`", words);
     }
-    if (self->heeded == 1 && !self->told && !queued)
-        hd_follower_say(follower, "stopping; SIGKILL follows in %s, or at another Ctrl-C",
-                        hd_show_duration(self->job->grace_ms).text);
+    if (self->heeded != self->told && !queued)
+        hd_interrupts_announce(follower, self->job->grace_ms);
     self->told = self->heeded;
     int64_t limit_ms = hd_json_int(queued, "attempts", 0) ? 0 : queue_limit_ms(self->job);
     bool is_late = limit_ms && hd_clock_steady_ms() - self->start_ms > limit_ms;
@@ -132,7 +122,7 @@ int hd_submit(const hd_engine *engine, const hd_job *job, hd_run *run, hd_start_
         return -1;
     }
     hd_stores_remember(run);
-    if (!options.detach || interrupts)
+    if (!options.detach || hd_interrupts_count())
         return follow(job, run, options.json, err);
     return hd_describe_detached(run, options.json, err);
 }

@@ -11,6 +11,7 @@
 #include "base/proc.h"
 #include "base/process.h"
 #include "client/follow/follow.h"
+#include "client/follow/interrupts.h"
 #include "client/follow/signals.h"
 #include "client/query/describe.h"
 #include "client/query/reconcile.h"
@@ -18,9 +19,7 @@
 #include "protocol/link.h"
 
 enum {
-    CLOSED_READER_MS = 3000, /* a run may take this long to finish after `| head` has left */
-    BACKLOG_MS = 1000,       /* for printing, once a run that was interrupted has ended */
-    SAME_INTERRUPT_MS = 20,  /* `timeout` and the like signal both us and our group */
+    BACKLOG_MS = 1000, /* for printing, once a run that was interrupted has ended */
     STORE_NEWS_MS = 2000,
     SILENCE_MS = 2 * HD_BEAT_MS * HD_SILENT_BEATS,
     FORCED_SILENCE_MS = 2 * HD_KILL_MS,
@@ -29,32 +28,25 @@ enum {
 /* Shared with the signal handler, which must reach the coordinator even while we are blocked on
  * a reader that has stopped reading. */
 static int coordinator = -1;
-static volatile sig_atomic_t interrupts;
 
 static void say_to_coordinator(const char *line)
 {
     send(coordinator, line, strlen(line), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-#define STOP(force, message)                                                                       \
-    "{\"event\":\"stop\",\"force\":" #force ",\"message\":\"" message "\"}\n"
+static void ask_to_stop(bool force, const char *reason)
+{
+    char line[128], *end = stpcpy(line, "{\"event\":\"stop\",\"force\":");
+    end = stpcpy(end, force ? "true" : "false");
+    stpcpy(stpcpy(stpcpy(end, ",\"message\":\""), reason), "\"}\n");
+    say_to_coordinator(line);
+}
 
 static void on_interrupt(int signal)
 {
-    static int64_t first_ms;
     int saved = errno;
-    int64_t now_ms = hd_clock_steady_ms();
-    if (signal != SIGALRM && !interrupts) {
-        interrupts = 1;
-        first_ms = now_ms;
-        say_to_coordinator(signal == SIGINT ? STOP(false, "stopped by Ctrl-C")
-                           : signal == SIGTERM
-                               ? STOP(false, "stopped because its client got SIGTERM")
-                               : STOP(false, "stopped because its terminal closed"));
-    } else if (signal == SIGINT && now_ms - first_ms >= SAME_INTERRUPT_MS) {
-        interrupts++;
-        say_to_coordinator(STOP(true, "stopped by a second interrupt"));
-    }
+    if (hd_interrupts_note(signal))
+        ask_to_stop(hd_interrupts_count() > 1, hd_interrupts_reason());
     alarm(1); /* from now on no write blocks for good */
     errno = saved;
 }
@@ -63,8 +55,7 @@ typedef struct {
     struct evbuffer *heard;
     bool begun, hung_up;
     hd_message *outcome;
-    int64_t silent_ms, reader_closed_ms, ended_ms;
-    bool told_of_stop;
+    int64_t silent_ms, ended_ms;
     hd_relatives inherited; /* children that we had before the run, as after `exec` */
 } owner;
 
@@ -91,21 +82,26 @@ static void listen_for(owner *self, int wait_ms)
     }
 }
 
+static bool is_hurried(void)
+{
+    return hd_interrupts_count() > 1;
+}
+
 static bool is_over(const owner *self)
 {
     return self->outcome || self->hung_up ||
-           self->silent_ms > (interrupts > 1 ? FORCED_SILENCE_MS : SILENCE_MS);
+           self->silent_ms > (is_hurried() ? FORCED_SILENCE_MS : SILENCE_MS);
 }
 
 static bool is_impatient(void *context)
 {
     owner *self = context;
-    if (!interrupts)
+    if (!hd_interrupts_count())
         return false;
     listen_for(self, 0);
     if (is_over(self) && !self->ended_ms)
         self->ended_ms = hd_clock_steady_ms();
-    return self->ended_ms && (interrupts > 1 || hd_clock_steady_ms() - self->ended_ms > BACKLOG_MS);
+    return self->ended_ms && (is_hurried() || hd_clock_steady_ms() - self->ended_ms > BACKLOG_MS);
 }
 
 static bool was_inherited(void *context, pid_t child)
@@ -117,32 +113,12 @@ static bool was_inherited(void *context, pid_t child)
     return false;
 }
 
-static bool is_hurried(void)
-{
-    return interrupts > 1;
-}
-
-static void mind_the_user(owner *self, hd_follower *follower, const hd_job *job)
-{
-    if (interrupts == 1 && !self->told_of_stop) {
-        self->told_of_stop = true;
-        hd_follower_say(follower, "stopping; SIGKILL follows in %s, or at another Ctrl-C",
-                        hd_show_duration(job->grace_ms).text);
-    }
-    if (!hd_follower_lost_reader(follower) || self->reader_closed_ms < 0)
-        return;
-    self->reader_closed_ms = self->reader_closed_ms ?: hd_clock_steady_ms();
-    if (hd_clock_steady_ms() - self->reader_closed_ms > CLOSED_READER_MS) {
-        say_to_coordinator(STOP(false, "stopped because its output was closed (see --detach)"));
-        self->reader_closed_ms = -1;
-    }
-}
-
 static void wait_for_store(owner *self, const hd_run *run)
 {
     int64_t since_ms = hd_clock_steady_ms();
     bool told = false;
-    for (int before = interrupts; !self->hung_up && interrupts == before; listen_for(self, 100)) {
+    for (int before = hd_interrupts_count(); !self->hung_up && hd_interrupts_count() == before;
+         listen_for(self, 100)) {
         if (!told && hd_clock_steady_ms() - since_ms > STORE_NEWS_MS) {
             hd_say("waiting for the store to take the rest of the record; Ctrl-C leaves that to "
                    "go on in the background from %s",
@@ -171,7 +147,9 @@ static bool follow_to_the_end(owner *self, const hd_launch *launch, bool json)
          listen_for(self, hd_follower_converse(follower, wait_ms) ? 0 : wait_ms)) {
         /* A record that cannot be read is no reason to stop training. */
         wait_ms = hd_follower_step(follower, &err) > 0 ? 0 : hd_follow_pause_ms(wait_ms);
-        mind_the_user(self, follower, launch->job);
+        hd_interrupts_announce(follower, launch->job->grace_ms);
+        if (hd_interrupts_take_closed_reader(follower))
+            ask_to_stop(false, "stopped because its output was closed (see --detach)");
         hd_client_pass_signals_on(launch->run);
     }
     /* With no outcome the coordinator is dead, and its agents' processes have become ours. */
