@@ -174,6 +174,38 @@ bool hd_net_send_to_name(int fd, const char *name, char byte)
     return sendto(fd, &byte, 1, MSG_DONTWAIT, (void *)&where, len) == 1;
 }
 
+bool hd_net_send_descriptors(int fd, const char *text, const int *descriptors, size_t count)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(HD_MOST_DESCRIPTORS * sizeof(int))] = {0};
+    struct msghdr header = {.msg_iov = &(struct iovec){(char *)text, strlen(text)},
+                            .msg_iovlen = 1};
+    if (count) {
+        header.msg_control = control;
+        header.msg_controllen = CMSG_SPACE(count * sizeof(int));
+        struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
+        rights->cmsg_len = CMSG_LEN(count * sizeof(int));
+        rights->cmsg_level = SOL_SOCKET;
+        rights->cmsg_type = SCM_RIGHTS;
+        memcpy(CMSG_DATA(rights), descriptors, count * sizeof(int));
+    }
+    return sendmsg(fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
+}
+
+bool hd_net_receive_descriptors(int fd, int *descriptors, size_t count)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(HD_MOST_DESCRIPTORS * sizeof(int))] = {0};
+    struct msghdr header = {.msg_iov = &(struct iovec){&(char){0}, 1},
+                            .msg_iovlen = 1,
+                            .msg_control = control,
+                            .msg_controllen = CMSG_SPACE(count * sizeof(int))};
+    const struct cmsghdr *rights =
+        recvmsg(fd, &header, MSG_CMSG_CLOEXEC) > 0 ? CMSG_FIRSTHDR(&header) : NULL;
+    if (!rights || rights->cmsg_len != CMSG_LEN(count * sizeof(int)))
+        return false;
+    memcpy(descriptors, CMSG_DATA(rights), count * sizeof(int));
+    return true;
+}
+
 static int open_name(int type, const char *name, bool connecting)
 {
     struct sockaddr_un where;

@@ -53,6 +53,13 @@ bool hd_net_peer_is_our_user(int fd);
 /* Sends a datagram of one byte to such a socket, without waiting. */
 bool hd_net_send_to_name(int fd, const char *name, char byte);
 
+enum { HD_MOST_DESCRIPTORS = 3 };
+
+/* Sends text, which is not empty, and any descriptors over a Unix socket, without waiting. */
+bool hd_net_send_descriptors(int fd, const char *text, const int *descriptors, size_t count);
+/* Takes one byte and exactly that many descriptors, which the caller closes. */
+bool hd_net_receive_descriptors(int fd, int *descriptors, size_t count);
+
 /* Begins to connect to a numeric "host:port", and returns the non-blocking socket. */
 int hd_net_connect(const char *endpoint, hd_error *err);
 

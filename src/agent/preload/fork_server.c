@@ -21,9 +21,10 @@
 
 #include "agent/process/table.h"
 #include "base/file.h"
+#include "base/net.h"
 
 /* A fork or a start takes some milliseconds, for which the loop waits. */
-enum { ANSWER_MS = 2000, MOST_DESCRIPTORS = 3, MOST_FAILURES = 3 };
+enum { ANSWER_MS = 2000, MOST_FAILURES = 3 };
 
 typedef struct standby {
     hd_fork_server *server;
@@ -50,23 +51,6 @@ typedef struct {
     int number;
     char reason[1024];
 } answer;
-
-static bool send_packet(int socket, const char *text, const int *descriptors, size_t count)
-{
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(MOST_DESCRIPTORS * sizeof(int))] = {0};
-    struct msghdr header = {.msg_iov = &(struct iovec){(char *)text, strlen(text)},
-                            .msg_iovlen = 1};
-    if (count) {
-        header.msg_control = control;
-        header.msg_controllen = CMSG_SPACE(count * sizeof(int));
-        struct cmsghdr *rights = CMSG_FIRSTHDR(&header);
-        rights->cmsg_len = CMSG_LEN(count * sizeof(int));
-        rights->cmsg_level = SOL_SOCKET;
-        rights->cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(rights), descriptors, count * sizeof(int));
-    }
-    return sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0;
-}
 
 static answer receive_answer(int socket, int wait_ms)
 {
@@ -130,7 +114,8 @@ static standby *request_standby(hd_fork_server *server)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return NULL;
     HD_AUTO(fd) int theirs = ends[1];
-    if (!send_packet(server->socket, server->own_session ? "fork session" : "fork", &theirs, 1)) {
+    if (!hd_net_send_descriptors(server->socket, server->own_session ? "fork session" : "fork",
+                                 &theirs, 1)) {
         close(ends[0]);
         return NULL;
     }
@@ -227,7 +212,8 @@ bool hd_fork_server_load(hd_fork_server *server)
     if (server->is_loading)
         return false;
     server->is_loading = true;
-    send_packet(server->socket, "load", NULL, 0); /* if it has died, its socket says so */
+    /* If it has died, its socket says so. */
+    hd_net_send_descriptors(server->socket, "load", NULL, 0);
     return true;
 }
 
@@ -277,7 +263,8 @@ pid_t hd_fork_server_start(hd_fork_server *server, const hd_spawn *spawn, int fi
         return 0;
     answer said = {0};
     if ((next->process || await_fork(next, ANSWER_MS)) &&
-        send_packet(next->socket, "start", (int[]){command, spawn->stdout_fd, spawn->stderr_fd}, 3))
+        hd_net_send_descriptors(next->socket, "start",
+                                (int[]){command, spawn->stdout_fd, spawn->stderr_fd}, 3))
         said = receive_answer(next->socket, ANSWER_MS);
     pid_t pid = hd_equal(said.word, "started") ? hd_process_entry_pid(next->process) : 0;
     if (pid)

@@ -29,23 +29,6 @@ typedef struct {
     bool is_finishing;
 } host_daemon;
 
-/* A session's standard input and output, as a message on a Unix socket. */
-typedef struct {
-    struct msghdr header;
-    struct iovec data;
-    char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(2 * sizeof(int))];
-} handover;
-
-static void prepare(handover *self)
-{
-    *self = (handover){.data = {&self->byte, 1}};
-    self->header = (struct msghdr){.msg_iov = &self->data,
-                                   .msg_iovlen = 1,
-                                   .msg_control = self->control,
-                                   .msg_controllen = sizeof self->control};
-}
-
 static void finish(host_daemon *self)
 {
     self->is_finishing = true;
@@ -70,17 +53,11 @@ static void on_session(int listener, short what, void *context)
     (void)what;
     host_daemon *self = context;
     HD_AUTO(fd) int session = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    handover message;
-    prepare(&message);
+    int ends[2]; /* its standard input and output */
     if (session < 0 || !hd_net_peer_is_our_user(session) ||
         poll(&(struct pollfd){session, POLLIN}, 1, HANDOVER_MS) <= 0 ||
-        recvmsg(session, &message.header, MSG_CMSG_CLOEXEC) <= 0)
+        !hd_net_receive_descriptors(session, ends, HD_COUNT(ends)))
         return;
-    const struct cmsghdr *control = CMSG_FIRSTHDR(&message.header);
-    int ends[2];
-    if (!control || control->cmsg_len != CMSG_LEN(sizeof ends))
-        return;
-    memcpy(ends, CMSG_DATA(control), sizeof ends);
     hd_write_all(ends[1], HD_SSH_ATTACHED, strlen(HD_SSH_ATTACHED)); /* a failure drops it */
     hd_ssh_tunnel_attach(self->tunnel, ends[0], ends[1]);
     event_del(self->abandoned);
@@ -202,15 +179,7 @@ int hd_ssh_attach_session(hd_error *err)
         return hd_write_all(STDOUT_FILENO, HD_SSH_GONE, strlen(HD_SSH_GONE)) < 0
                    ? hd_fail(err, errno, NULL, "answering")
                    : 0;
-    handover message;
-    prepare(&message);
-    int ends[] = {STDIN_FILENO, STDOUT_FILENO};
-    struct cmsghdr *control = (struct cmsghdr *)message.control;
-    control->cmsg_len = CMSG_LEN(sizeof ends);
-    control->cmsg_level = SOL_SOCKET;
-    control->cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(control), ends, sizeof ends);
-    if (sendmsg(daemon, &message.header, MSG_NOSIGNAL) < 0)
+    if (!hd_net_send_descriptors(daemon, ".", (int[]){STDIN_FILENO, STDOUT_FILENO}, 2))
         return hd_fail(err, errno, NULL, "reaching howdah-host");
     while (poll(&(struct pollfd){daemon, POLLIN}, 1, -1) < 0 && errno == EINTR)
         continue;

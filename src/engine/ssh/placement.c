@@ -98,15 +98,19 @@ void hd_ssh_placement_fill(hd_ssh_placement *self)
         fill_range(self, job->slot_count, hd_job_pool_size(job));
 }
 
+int hd_ssh_placement_count(const hd_ssh_placement *self, const hd_role *role)
+{
+    int placed = 0;
+    for (int i = 0; i < role->instances; i++)
+        placed += self->host_of[role->first_slot + i] != HD_SSH_WAITING;
+    return placed;
+}
+
 const hd_role *hd_ssh_placement_short_role(const hd_ssh_placement *self)
 {
     const hd_job *job = self->job;
-    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++) {
-        int placed = 0;
-        for (int i = 0; i < role->instances; i++)
-            placed += self->host_of[role->first_slot + i] != HD_SSH_WAITING;
-        if (placed < (role->fewest ?: role->instances))
+    for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++)
+        if (hd_ssh_placement_count(self, role) < (role->fewest ?: role->instances))
             return role;
-    }
     return NULL;
 }

@@ -29,6 +29,9 @@ void hd_ssh_placement_reset(hd_ssh_placement *placement, int slot, int state);
 /* Gives the waiting slots a host where there is room. Neighbouring ranks get the same one. */
 void hd_ssh_placement_fill(hd_ssh_placement *placement);
 
+/* How many of the role's slots do not wait for a host. */
+int hd_ssh_placement_count(const hd_ssh_placement *placement, const hd_role *role);
+
 /* A role with too few slots placed for an attempt to start, or NULL. */
 const hd_role *hd_ssh_placement_short_role(const hd_ssh_placement *placement);
 

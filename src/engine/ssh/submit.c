@@ -40,12 +40,10 @@ static int check_room(const hd_job *job, const hd_ssh_hosts *hosts, hd_error *er
                          "the hosts' slots leave no room for the spares");
     if (!role)
         return 0;
-    int placed = 0;
-    for (int i = 0; i < role->instances; i++)
-        placed += placement.host_of[role->first_slot + i] >= 0;
     return hd_refuse(err, "add hosts or slots, or ask for fewer tasks; each process takes a slot",
-                     "the hosts have room for %d of the %" PRId64 " tasks of the role %s", placed,
-                     role->fewest ?: role->instances, role->name);
+                     "the hosts have room for %d of the %" PRId64 " tasks of the role %s",
+                     hd_ssh_placement_count(&placement, role), role->fewest ?: role->instances,
+                     role->name);
 }
 
 int hd_ssh_check(hd_job *job, hd_error *err)
