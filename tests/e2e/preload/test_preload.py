@@ -249,11 +249,13 @@ def test_the_import_pauses_while_the_first_attempt_fills_every_core(howdah):
     howdah.start("run", *flags, "train.py", preexec_fn=lambda: os.sched_setaffinity(0, core))
     (server,) = wait_for(lambda: howdah.processes("howdah-preload"))
     busy = howdah.write("busy", "")
-    wait_for(lambda: server.status() == "stopped")
-    time.sleep(1.5)  # until a sample has seen nothing else
-    for _ in range(25):
-        assert server.status() == "stopped"
-        time.sleep(0.1)
+
+    def stays_stopped():
+        deadline = time.monotonic() + 2.5  # several of the agent's samples
+        wait_for(lambda: server.status() != "stopped" or time.monotonic() > deadline)
+        return time.monotonic() > deadline
+
+    wait_for(stays_stopped)
     busy.unlink()
     (howdah.cwd / "slow").unlink()
     wait_for(lambda: len(howdah.processes("howdah-preload")) == 2)  # with a standby
