@@ -127,6 +127,13 @@ def _is_destroying(frame: "FrameType | None") -> bool:
     return bool(frame and frame.f_locals.get("group") is None)
 
 
+def _is_ending(frame: "FrameType | None") -> bool:
+    """The program's frames are gone. _on_end is about to tell where it ended."""
+    while frame and frame.f_back:
+        frame = frame.f_back
+    return frame is None or frame.f_globals is vars(_hook)
+
+
 def _handled_error(thread: "int | None") -> Any:
     exceptions: Any = getattr(sys, "_current_exceptions", dict)()  # from 3.10
     handled = exceptions.get(thread)
@@ -143,6 +150,13 @@ def _look_for_deadlock(thread: "int | None", looks: int) -> int:
     return looks
 
 
+def _tell_position_of(thread: int) -> None:
+    error = _handled_error(thread)
+    frame = sys._current_frames().get(thread)
+    if not _has_ended and not _is_ending(frame):
+        _tell_position(error, _has_left or _is_destroying(frame))
+
+
 def _answer(questions: socket.socket) -> None:
     global _is_waived
     main = threading.main_thread()
@@ -157,9 +171,7 @@ def _answer(questions: socket.socket) -> None:
                     looks = _look_for_deadlock(main.ident, looks)
                 continue
             with contextlib.suppress(Exception):  # The agent goes by the stack alone.
-                is_leaving = _is_destroying(sys._current_frames().get(main.ident or 0))
-                if not _has_ended:
-                    _tell_position(_handled_error(main.ident), _has_left or is_leaving)
+                _tell_position_of(main.ident or 0)
         _is_waived = True
 
 

@@ -36,6 +36,7 @@ typedef struct {
     pid_t member;
     char *dump;
     const char *problem;
+    bool needs_position; /* and has not been asked for it yet */
 } child_query;
 
 struct hd_stacks_taker {
@@ -234,10 +235,8 @@ static void begin_query(hd_stacks_taker *taker, const hd_message *query)
         const hd_child_status *status = hd_child_status_of(child);
         child_query *part = &taker->parts[status->proc];
         *part = plan(agent, status->name.text, hd_child_tree(child, scan), query->stacks.threads);
-        hd_position_tracker *position = hd_children_position(taker->children, child);
-        part->member = hd_position_tracker_member(position);
-        if (taker->with_positions)
-            hd_position_tracker_ask(position);
+        part->member = hd_position_tracker_member(hd_children_position(taker->children, child));
+        part->needs_position = taker->with_positions;
         if (!part->count)
             hd_stacks_add(taker->fold, "process", status->name.text, NULL,
                           status->running ? "it runs no Python that has Howdah's hook"
@@ -250,8 +249,16 @@ HD_CALLBACK(on_look)
 {
     hd_stacks_taker *taker = context;
     bool busy = false;
-    for (int i = 0; i < taker->agent->role->procs; i++)
-        busy = advance(taker, &taker->parts[i]) || busy;
+    HD_EACH_CHILD (taker->children, child) {
+        child_query *part = &taker->parts[hd_child_status_of(child)->proc];
+        if (advance(taker, part)) {
+            busy = true;
+        } else if (part->needs_position) {
+            /* After the stack: if it shows a process that has given up, the position says where. */
+            part->needs_position = false;
+            hd_position_tracker_ask(hd_children_position(taker->children, child));
+        }
+    }
     if (busy || awaits_positions(taker)) {
         hd_loop_after(taker->timer, LOOK_MS);
         return;

@@ -28,6 +28,39 @@ def test_the_right_rank_and_reason_are_named(howdah, fault):
     assert not run["warnings"] and not howdah.processes()
 
 
+def test_a_rank_whose_failure_is_still_being_reported_counts_where_it_gave_up(howdah):
+    script = """
+        import contextlib, os, resource, sys, time
+        import torch.distributed as dist
+
+        class SlowToReport(RuntimeError):
+            is_slow = os.environ["RANK"] == "1"
+            def __str__(self):  # which the hook is the first to call
+                while self.is_slow and not os.stat(os.environ["HOWDAH_STACK"]).st_size:
+                    time.sleep(0.01)
+                time.sleep(0.2 if self.is_slow else 0)
+                self.is_slow = False
+                return "[gloo/transport/tcp/pair.cc:547] Connection closed by peer"
+
+        def leave_early():
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            print("gloo::EnforceNotMet: op.preamble.length <= op.nbytes. 4 vs 2", file=sys.stderr)
+            os.abort()
+
+        dist.init_process_group("gloo")
+        with contextlib.suppress(RuntimeError):
+            dist.barrier()
+            if dist.get_rank() == 0:
+                leave_early()
+            dist.barrier()  # until rank 0 is gone
+        raise SlowToReport
+    """
+    words = ["-n", 3, "--python", tools("torch") / "bin/python", howdah.write("train.py", script)]
+    cause = howdah.json("run", *words, status=None)["cause"]
+    assert (cause["task"], cause["kind"]) == ("worker-0", "mismatch")
+    assert "leave_early" in cause["message"]
+
+
 @pytest.mark.parametrize(
     "joins, warnings", [(False, 1), pytest.param(True, 0, marks=pytest.mark.full)]
 )
