@@ -23,9 +23,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.sources: dict[str, list[str]] = {}
 
     def reducer_override(self, value: object) -> Any:
-        if isinstance(value, types.CodeType) and value.co_filename not in self.sources:
-            self.sources[value.co_filename] = linecache.getlines(value.co_filename)
-        return super().reducer_override(value)
+        if not isinstance(value, types.CodeType):
+            return super().reducer_override(value)
+        if (name := value.co_filename) not in self.sources:
+            self.sources[name] = linecache.getlines(name)
+        # Since 3.1.3 cloudpickle drops the name, by which tracebacks and AutoGraph find the source.
+        build, parts = self.dispatch_table[types.CodeType](value)
+        return build, tuple(name if part == "<dynamic-code>" else part for part in parts)
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
