@@ -125,15 +125,16 @@ class Run(Plan):
 
     def signal(self, role, how):
         """At the run's end the process may be gone, and then nothing is done."""
-        deadline = time.monotonic() + (PATIENCE if self.when == "start" else 0)
-        with self.may_be_gone():
-            while not (process := self.find(role)) and time.monotonic() < deadline:
-                time.sleep(0.02)
-            if process:
-                getattr(process, how)()
-                return process
-        assert self.when == "end", f"there is no {role} to harm"
-        return None
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            with self.may_be_gone():  # any of the container's processes, while it is looked at
+                if process := self.find(role):
+                    getattr(process, how)()
+                    return process
+            if self.when == "end":
+                return None
+            assert time.monotonic() < deadline, f"there is no {role} to harm"
+            time.sleep(0.02)
 
     def printed(self, attempt, index):
         ledger = self.orders / f"printed-{attempt}-{index}"

@@ -1,5 +1,6 @@
 """A script that saves on a signal gets to save, on every engine."""
 
+import contextlib
 import signal
 
 import psutil
@@ -123,7 +124,8 @@ def test_a_user_signal_to_all_of_howdah_reaches_each_task_once(howdah, engine):
     run = howdah.show()["id"]
     for process in psutil.process_iter(["name", "cmdline"]):
         if process.info["name"].startswith("howdah-") and run in str(process.info["cmdline"]):
-            process.send_signal(signal.SIGUSR1)
+            with contextlib.suppress(psutil.NoSuchProcess):  # a helper that has done its job
+                process.send_signal(signal.SIGUSR1)
     assert both(client) == "USR1"
     assert howdah.json("stop", "last")["status"] == "stopped"
     assert client.communicate()[0] == ""

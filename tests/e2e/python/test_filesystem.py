@@ -39,7 +39,11 @@ def on_hdfs(howdah, adopt):
 
 
 def servers():
-    return [p for p in psutil.Process().children() if p.cmdline()[1:] == ["fs", "serve"]]
+    return [
+        one
+        for one in psutil.process_iter(["ppid", "cmdline"])
+        if one.info["ppid"] == os.getpid() and (one.info["cmdline"] or [])[1:] == ["fs", "serve"]
+    ]
 
 
 @pytest.mark.unsanitized

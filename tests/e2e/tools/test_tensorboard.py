@@ -105,7 +105,12 @@ def test_every_task_and_attempt_is_shown_to_those_with_the_token(howdah, engine,
         logs = list(engine.cluster.folder.glob(f"**/{application['id']}/container_*/*std*"))
         assert logs and not any(token in log.read_text() for log in logs)
     if engine.name == "ssh":  # whose sockets are in another network
-        (gate,) = (one for one in howdah.processes() if one.cmdline()[:2] == ["howdah", "board"])
+        ours = howdah.processes()
+        (gate,) = (
+            one
+            for one in psutil.process_iter(["cmdline"])
+            if one in ours and (one.info["cmdline"] or [])[:2] == ["howdah", "board"]
+        )
     elif engine.name == "kubernetes":
         last = f"{folder}/logdir"
         (gate,) = (p for p in psutil.process_iter(["cmdline"]) if last in (p.info["cmdline"] or []))
