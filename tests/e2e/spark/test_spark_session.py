@@ -36,7 +36,7 @@ def test_a_function_runs_in_the_active_environment_and_tasks_do_not_collide(sess
 
     ranks, addresses, prefixes, _ = zip(*howdah.run(probe, args=[10], on="spark", n=4), strict=True)
     assert ranks == (10, 11, 12, 13) and len(set(addresses)) == 4
-    assert all("/clusters/" in prefix or "howdah-cluster-" in prefix for prefix in prefixes)
+    assert all(prefix.startswith(os.environ["HOWDAH_TEST_SPARK_FOLDER"]) for prefix in prefixes)
     summary = howdah.Run().summary()
     assert summary["application"] == session.sparkContext.applicationId
     assert not roles_of(summary["id"])
