@@ -18,6 +18,7 @@ from howdah import _job, _server, _spark, _spark_driver
 from howdah._errors import Error, UsageError
 from howdah._run import Run
 from howdah.tensorflowonspark import _feeder, _node, _wire, reservation
+from howdah.tf_yarn.client import check_evaluator
 
 _DEFAULT_EPOCHS = 10
 _NEWS_SECONDS = 10  # for a trainer's own word, after a feeder has found it gone
@@ -220,6 +221,7 @@ class TFCluster:
             self.run.stop()
             raise TimeoutError(f"run {self.run.id} was stopped {timeout} s after shutdown()")
         self.run.result()
+        check_evaluator(self.run)
 
     def tensorboard_url(self) -> str | None:
         urls = [arrival.tensorboard_url for arrival in self._arrivals.values()]

@@ -83,8 +83,8 @@ def _one_environment(
     return used.pop()
 
 
-def _check_evaluator(run: Run) -> None:
-    """A sidecar cannot fail a run, but tf-yarn's callers rely on its results."""
+def check_evaluator(run: Run) -> None:
+    """A sidecar cannot fail a run, but the replaced tools' callers rely on its results."""
     for one in run.summary()["tasks"]:
         if one["role"] == "evaluator" and one["status"] == "failed":
             lines = run.logs(one["name"], raw=True).splitlines()[-30:]
@@ -163,7 +163,7 @@ def run_on_yarn(
     if run.status() != "succeeded":
         failure, remote = run._failure()
         raise failure from remote
-    _check_evaluator(run)
+    check_evaluator(run)
     metrics = metrics_of(run)
     mlflow.log_metrics(metrics.durations())
     return metrics

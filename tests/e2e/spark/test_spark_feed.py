@@ -96,6 +96,22 @@ def test_nodes_know_their_places_and_a_ps_ends_with_the_workers(TFCluster, sessi
     ]
 
 
+def test_shutdown_raises_an_evaluators_failure(TFCluster, session, bare, tmp_path):
+    def work(gate, ctx):
+        if ctx.job_name == "evaluator":
+            raise ValueError("no test data")
+        while not gate.exists():
+            time.sleep(0.1)
+
+    sc, gate = session.sparkContext, tmp_path / "gate"
+    cluster = TFCluster.run(sc, work, gate, 2, 0, master_node="chief", eval_node=True, **bare)
+    wait_for(lambda: "failed" in [task["status"] for task in cluster.run.summary()["tasks"]], 120)
+    gate.touch()
+    with pytest.raises(howdah.RunFailed, match="(?s)evaluator-0 failed.*no test data"):
+        cluster.shutdown()
+    assert cluster.run.status() == "succeeded"
+
+
 def test_uneven_partitions_are_shared_evenly_though_the_nodes_had_every_slot(fed, session, reader):
     sizes = [0, 30000, 0, 1, 7, 0]
     rows = session.sparkContext.parallelize(enumerate(sizes), len(sizes))
