@@ -23,10 +23,21 @@ static bool is_in_cluster(const hd_role *role)
     return role->kind != HD_KIND_SIDECAR && (trains(role) || hd_equal(role->name, "ps"));
 }
 
+/* Scripts make their strategy in every role, and MultiWorkerMirroredStrategy looks its own task up
+ * in the cluster. No other task calls an evaluator, so any port will do. */
+static void list_evaluators(json_t *cluster, const hd_role *role)
+{
+    json_t *addresses = hd_must(json_array());
+    for (int i = 0; i < role->instances; i++)
+        json_array_append_new(addresses, json_string("localhost:0"));
+    json_object_set_new(cluster, role->name, addresses);
+}
+
 static void wire(const hd_member *member, hd_env *env)
 {
     const hd_job *job = member->job;
-    if (!is_in_cluster(member->role) && !hd_equal(member->role->name, "evaluator")) {
+    bool is_evaluator = hd_equal(member->role->name, "evaluator");
+    if (!is_in_cluster(member->role) && !is_evaluator) {
         hd_env_set(env, "TF_CONFIG", NULL);
         return;
     }
@@ -34,6 +45,8 @@ static void wire(const hd_member *member, hd_env *env)
     for (const hd_role *role = job->roles; role < job->roles + job->role_count; role++)
         if (!is_in_cluster(role))
             json_object_del(cluster, role->name);
+    if (is_evaluator)
+        list_evaluators(cluster, member->role);
     HD_AUTO(json)
     json_t *config = hd_must(json_pack("{so s{ss si}}", "cluster", cluster, "task", "type",
                                        member->role->name, "index", member->index));

@@ -24,7 +24,7 @@ def resolve(howdah, roles, *flags):
     return howdah.json("run", *TENSORFLOW, "-f", "job.yaml", "--dry-run", *flags)["roles"]
 
 
-def test_all_get_one_cluster_that_leaves_out_the_evaluator(howdah):
+def test_all_get_one_cluster_in_which_only_the_evaluator_sees_itself(howdah):
     howdah.write(
         "job.yaml",
         "roles: {worker: {instances: 2}, ps: {}, chief: {}, evaluator: {}, loader: {}}",
@@ -38,7 +38,8 @@ def test_all_get_one_cluster_that_leaves_out_the_evaluator(howdah):
     for name, env in seen.items():
         role, index = name.split("-")
         task = {"type": role, "index": int(index)}
-        assert json.loads(env["TF_CONFIG"]) == {"cluster": cluster, "task": task}
+        own = {role: ["localhost:0"]} if role == "evaluator" else {}
+        assert json.loads(env["TF_CONFIG"]) == {"cluster": cluster | own, "task": task}
 
 
 @pytest.mark.parametrize(
@@ -111,6 +112,22 @@ def test_parameter_server_strategy_ends_with_its_chief(howdah, engine):
     assert_trained_together(run, ["chief-0"], 2)
     stopped = dict.fromkeys(["ps-0", *workers(2)], "stopped")
     assert statuses(run) == {"chief-0": "succeeded"} | stopped
+
+
+@full
+@pytest.mark.parametrize("packages", ["tensorflow", "tensorflow-estimator"])
+def test_an_evaluator_can_make_the_workers_strategy(howdah, packages):
+    script = """
+        import tensorflow as tf
+
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        print(strategy.cluster_resolver.task_type, "has", strategy.num_replicas_in_sync)
+    """
+    howdah.write("train.py", script)
+    howdah.write("job.yaml", "roles: {worker: {instances: 2}, evaluator: {}}")
+    flags = ["-f", "job.yaml", "--python", tools(packages) / "bin/python"]
+    said = howdah("run", *TENSORFLOW, *flags, "train.py", timeout=280).stdout
+    assert "evaluator has 1" in said and said.count("worker has 2") == 2
 
 
 @full
