@@ -9,6 +9,7 @@ import posixpath
 import re
 import shutil
 import sys
+from pathlib import Path
 from typing import Any
 
 from howdah._errors import UsageError
@@ -177,12 +178,27 @@ def copy_to_local(
     return target
 
 
+def _convert_notebook(notebook: Path) -> str:
+    try:
+        from nbconvert import PythonExporter
+    except ImportError as error:
+        raise UsageError(
+            f"importing {notebook.name} needs nbconvert\nhint: pip install nbconvert"
+        ) from error
+    module = notebook.with_suffix(".py")
+    module.write_text(PythonExporter().from_filename(str(notebook))[0], "utf-8")
+    return str(module)
+
+
 def add_module(hdfs_path: str, project: str | None = None) -> str:
-    """Makes a .py file of the project importable, or reloads it. Returns the path of its copy."""
+    """Makes a .py file or a notebook of the project importable, or reloads it. Returns the path
+    of the local .py file."""
     name, ending = os.path.splitext(posixpath.basename(hdfs_path))
-    if ending != ".py":
-        raise UsageError(f"{hdfs_path} is not a module\nhint: save its code as a .py file")
+    if ending not in (".py", ".ipynb"):
+        raise UsageError(f"{hdfs_path} is not a module\nhint: name a .py or an .ipynb file")
     path = copy_to_local(hdfs_path, "localized_deps", True, project)
+    if ending == ".ipynb":
+        path = _convert_notebook(Path(path))
     if (folder := os.path.dirname(path)) not in sys.path:
         sys.path.append(folder)
     shutil.rmtree(f"{folder}/__pycache__", ignore_errors=True)  # it misses an edit within a second

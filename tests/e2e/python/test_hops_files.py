@@ -1,6 +1,7 @@
 """hops' operations on a project's files, on HDFS and on local disk."""
 
 import importlib
+import json
 import sys
 from pathlib import Path
 
@@ -82,3 +83,19 @@ def test_a_module_of_the_project_is_imported_and_reloaded():
         project.add_module("Resources/recipe.py")
         assert version == importlib.import_module("recipe").VERSION
     del sys.modules["recipe"]
+
+
+@pytest.mark.wide
+def test_a_notebook_of_the_project_is_imported_where_there_is_nbconvert(python):
+    cell = {"cell_type": "code", "metadata": {}, "execution_count": 1, "outputs": []}
+    cells = [cell | {"source": "GREETING = 'grüß dich'"}]
+    notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+    project.dump(json.dumps(notebook), "Resources/shared.ipynb")
+    script = """
+        from howdah.hops import hdfs
+        assert hdfs.add_module("Resources/shared.ipynb").endswith("shared.py")
+        import shared
+        print(shared.GREETING)
+    """
+    assert python("jupyter", script).stdout == "grüß dich\n"
+    assert "pip install nbconvert" in python(None, script, status=1).stderr
