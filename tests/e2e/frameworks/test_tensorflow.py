@@ -145,14 +145,17 @@ def test_an_estimators_evaluator_sees_the_last_checkpoint(howdah, engine):
 @full
 @pytest.mark.parametrize(
     "fault, cause",
-    [("1 / 0", "worker-1 raised ZeroDivisionError"), ("os._exit(0)", "one that ended early")],
+    [
+        ("1 / 0", "worker-1 raised ZeroDivisionError"),
+        ("os._exit(0)", "worker-1 exited with status 0"),
+    ],
     ids=["raises", "leaves"],
 )
 def test_the_peer_of_a_mirrored_worker_that_fails_is_not_blamed(howdah, fault, cause):
     break_example(howdah, "tensorflow_mirrored.py", fault)
     flags = [*TENSORFLOW, "--python", tools("tensorflow") / "bin/python", "--grace", "1s"]
     run = howdah.json("run", *flags, "-n", 2, "broken.py", status=None, timeout=280)
-    assert cause in f"{run['cause']['message']} {run['cause']['hint']}"
+    assert run["cause"]["message"].startswith(cause)
 
 
 @full
