@@ -111,6 +111,11 @@ def test_nothing_needs_a_newer_glibc_or_names_the_builders_folders(unpacked):
     assert "krb5" in (unpacked / "share/licenses/howdah/BUNDLED").read_text()
 
 
+def test_what_travels_to_each_node_stays_small(dist):
+    (tarball,) = dist.glob("*.tar.gz")
+    assert tarball.stat().st_size < 10_000_000
+
+
 def test_the_wheel_gives_the_command_the_package_and_the_manual(howdah, dist, tmp_path):
     venv = tmp_path / "venv"
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
