@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-HOWDAH = str(ROOT / "build" / "howdah")
+HOWDAH = os.environ.get("HOWDAH_PROGRAM") or str(ROOT / "build" / "howdah")
 
 
 def tools(name: str) -> Path:
