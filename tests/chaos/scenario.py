@@ -131,6 +131,7 @@ class Run(Plan):
                 if process := self.find(role):
                     getattr(process, how)()
                     return process
+                assert self.when in ("start", "end"), f"there is no {role} to harm"
             if self.when == "end":
                 return None
             assert time.monotonic() < deadline, f"there is no {role} to harm"
