@@ -104,7 +104,7 @@ def test_a_lost_agent_is_replaced_after_its_processes_are_gone(howdah):
 
 
 def test_sigterm_to_an_agent_is_no_success(howdah):
-    run = howdah.start("run", *sh("trap 'exit 0' TERM; echo up; sleep 600 & wait"))
+    run = howdah.start("run", *sh("trap 'exit 0' TERM; (echo up; exec sleep 600) & wait"))
     read_lines(run, 1)
     the(howdah, "howdah-agent").terminate()
     assert run.wait(60) == 125
@@ -112,7 +112,9 @@ def test_sigterm_to_an_agent_is_no_success(howdah):
 
 
 def test_sigterm_comes_once_and_a_trap_may_finish(howdah):
-    script = "trap 'echo saving; sleep 0.5 && echo saved; exit' TERM; echo up; sleep 600 & wait"
+    # The child speaks, since one that starts after the signal counts as a command of the trap.
+    trap = "trap 'echo saving; sleep 0.5 && echo saved; exit' TERM"
+    script = f"{trap}; (echo up; exec sleep 600) & wait"
     run = howdah.start("run", "--grace", "10m", *sh(script))
     read_lines(run, 1)
     run.terminate()

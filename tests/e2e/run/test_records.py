@@ -123,7 +123,7 @@ def test_a_detached_run_outlives_its_client_and_can_be_attached(howdah):
 
 
 def test_stop_waits_until_nothing_is_left(howdah):
-    script = "trap 'sleep 0.3; echo saved; exit' TERM; : >up; sleep 600 & wait"
+    script = "trap 'sleep 0.3; echo saved; exit' TERM; (: >up; exec sleep 600) & wait"
     run = howdah.json("run", "--detach", *sh(script))["id"]
     wait_for((howdah.cwd / "up").exists)
     assert howdah.json("stop", run)["status"] == "stopped"
