@@ -82,6 +82,8 @@ def test_yarn_gets_what_each_role_asks_for_and_hears_the_truth(howdah, yarn, tmp
     run = running(howdah)
     application = run["application"]
     wait_for(lambda: yarn.report(application)["progress"] == 25)
+    # YARN may grant a request twice, and the container that is not needed must go back.
+    wait_for(lambda: len(yarn.containers(application)) == 4)
     report = yarn.report(application)
     assert (report["name"], report["applicationType"]) == (run["name"], "HOWDAH")
     assert set(report["applicationTags"].split(",")) == {"nightly", run["id"]}
